@@ -1,0 +1,1 @@
+"""The Stable-Baselines3 side: agents, logging and runs."""

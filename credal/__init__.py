@@ -1,0 +1,1 @@
+"""Lower and upper expectations over credal sets."""

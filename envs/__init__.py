@@ -1,0 +1,1 @@
+"""Environments with noisy TVs and ground truth."""
