@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import label
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 from .checks import check_integer
 
@@ -122,17 +124,10 @@ class FloorPlan:
         return "\n".join(map("".join, self.cells))
 
 
-def _random_tree(side: int, rng: np.random.Generator) -> list[tuple[tuple[int, int], tuple[int, int]]]:
-    """Return the edges of a spanning tree of a square grid, found by a random depth-first search."""
-    unseen = set(np.ndindex(side, side)) - {(0, 0)}
-    path, edges = [(0, 0)], []
-    while unseen:
-        row, column = path[-1]
-        around = [(row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)]
-        if options := [room for room in around if room in unseen]:
-            path.append(options[rng.integers(len(options))])
-            unseen.remove(path[-1])
-            edges.append((path[-2], path[-1]))
-        else:
-            path.pop()
-    return edges
+def _random_tree(side: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Return a random spanning tree of a square grid, as edges from `(row, column)` to `(row, column)`."""
+    rooms = np.arange(side**2).reshape(side, side)
+    neighbours = np.append(rooms[:, :-1], rooms[:-1]), np.append(rooms[:, 1:], rooms[1:])
+    graph = coo_array((1 + rng.random(len(neighbours[0])), neighbours), shape=(side**2, side**2))
+    edges = np.array(sorted(zip(*minimum_spanning_tree(graph).nonzero(), strict=True)), dtype=np.intp)
+    return np.stack(np.divmod(edges, side), axis=-1)
