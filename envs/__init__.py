@@ -3,16 +3,21 @@
 from gymnasium import register
 
 from .floor_plan import FloorPlan
+from .maps import NOISY_CORRIDOR
 from .noisy_tv import NoisyTV
 from .room import RoomEnv
+from .stuck_door import StuckDoorEnv
 from .tv import TVS
 
-__all__ = ["TVS", "FloorPlan", "NoisyTV", "RoomEnv"]
+__all__ = ["TVS", "FloorPlan", "NoisyTV", "RoomEnv", "StuckDoorEnv"]
 
-register("curiogym/Room-v0", f"{__name__}:RoomEnv", max_episode_steps=200)
-register(
-    "curiogym/Maze-v0",
-    f"{__name__}:RoomEnv",
-    max_episode_steps=300,
-    kwargs={"rooms": 5, "tv_channels": 8, "tv_noise": "uniform"},
-)
+
+def _register(name: str, env: type[RoomEnv], steps: int, **settings: object) -> None:
+    register(f"curiogym/{name}", f"{__name__}:{env.__name__}", max_episode_steps=steps, kwargs=settings)
+
+
+_register("Room-v0", RoomEnv, 200)
+_register("Maze-v0", RoomEnv, 300, rooms=5, tv_channels=8, tv_noise="uniform")
+_register("NoisyCorridor-v0", RoomEnv, 200, text_map=NOISY_CORRIDOR, tv_channels=8, tv_noise="uniform")
+_register("Gauge-v0", StuckDoorEnv, 200, sensor="gauge", tv="region")
+_register("Contact-v0", StuckDoorEnv, 200, sensor="force", tv="static")

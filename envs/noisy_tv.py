@@ -113,7 +113,7 @@ class _Display:
         self._screen: Screen | None = None
         self._colours_first = len(inner.shape) == 3 and inner.shape[0] < inner.shape[2]
         self._axis = int(self._colours_first)
-        self._dtype = inner.dtype
+        self._dtype = np.dtype(inner.dtype)
         if len(inner.shape) == 1:
             self._dtype = np.result_type(inner.dtype, np.float32)
             low, high = np.full(tv.channels, tv.low), np.full(tv.channels, tv.high)
@@ -126,7 +126,7 @@ class _Display:
     def add_picture(self, observation: NDArray[Any]) -> NDArray[Any]:
         if self._screen is None:
             return self._join(observation, self._tv.picture)
-        pixels = self._screen.pixels() + self._rounding
+        pixels = self._screen.pixels(self._tv.picture, self._dtype)
         return self._join(
             observation, pixels.transpose(2, 0, 1) if self._colours_first else pixels.reshape(self._strip)
         )
@@ -141,7 +141,6 @@ class _Display:
         self._strip[self._axis] = max(inner.shape[self._axis] // 8, 1)
         height, width, colours = (*self._strip[self._axis :], *self._strip[: self._axis], 1)[:3]
         self._screen = Screen(self._tv, (height, width, colours), brightest)
-        self._rounding = 0.0 if inner.dtype.kind == "f" else 0.5
         return np.zeros(self._strip), np.full(self._strip, max(upper, brightest))
 
     def _join(self, inner: NDArray[Any], extra: NDArray[Any]) -> NDArray[Any]:

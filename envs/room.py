@@ -1,6 +1,7 @@
 """The room-exploration environment."""
 
 import math
+import operator
 import os
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ from numpy.typing import NDArray
 from .checks import check_choice, check_integer, check_probability
 from .floor_plan import HIDDEN, NOISY, WALL, FloorPlan
 from .maps import ROOM
-from .tv import TV
+from .rendering import CAMERA_SHAPE, Camera, Image, draw_frame
+from .tv import TV, Picture
 
 STRIDE = 0.8  # under one cell, so the robot cannot jump a wall
 MOTION_NOISE = 0.03
@@ -76,6 +78,8 @@ class RoomEnv(gym.Env[NDArray[Any], Any]):
         check_choice("sealed", sealed, (False, True))
         check_probability("slip", slip)
         check_probability("sticky", sticky)
+        if rotate and observation == "pixels":
+            raise ValueError("rotate needs vector observations, got observation='pixels'")
         plan = _choose_plan(text_map, rooms, maze_seed)
         self.plan = plan.sealed() if sealed else plan
         self.tv = TV(tv, tv_channels, tv_noise)
@@ -88,7 +92,8 @@ class RoomEnv(gym.Env[NDArray[Any], Any]):
             if self._continuous
             else spaces.Discrete(len(self._moves))
         )
-        self.observation_space = self._vector_space()
+        self._camera = Camera(self.plan, self.tv) if observation == "pixels" else None
+        self.observation_space = self._build_observation_space()
         # Strings and lists, because indexing an array costs more than the rest of a move.
         self._rows = str(self.plan).splitlines()
         self._visits = [[0] * self.plan.width for _ in self._rows]
@@ -114,7 +119,7 @@ class RoomEnv(gym.Env[NDArray[Any], Any]):
         self._previous = (0.0, 0.0)
         self._visit()
         self.tv.reset(self.np_random, in_region=False)
-        return self._observe(), {"at_tv": False, "position": (self._x, self._y), "is_success": False}
+        return self._observe(), self._info(at_tv=False, success=False)
 
     def step(self, action: Any) -> tuple[NDArray[Any], float, bool, bool, dict[str, Any]]:
         """Move or press the remote. `info["position"]` is in cell coordinates."""
@@ -123,19 +128,22 @@ class RoomEnv(gym.Env[NDArray[Any], Any]):
         if self.sticky and rng.random() < self.sticky:
             move = self._previous
         self._previous = move
-        if move is not None:
-            dx, dy = MOVES[int(4 * rng.random())] if self.slip and rng.random() < self.slip else move
-            self._move(dx + MOTION_NOISE * rng.standard_normal(), dy + MOTION_NOISE * rng.standard_normal())
+        self._act(move)
         cell = self._visit()
         at_tv = self.tv.step(rng, cell == NOISY, move is None)
         success = cell == HIDDEN
-        info = {"at_tv": at_tv, "position": (self._x, self._y), "is_success": success}
-        return self._observe(), float(success), success, False, info
+        return self._observe(), float(success), success, False, self._info(at_tv, success)
+
+    def render(self) -> Image | None:
+        """Return a frame of the floor plan, the visits so far, the robot and the TV."""
+        if self.render_mode is None:
+            return None
+        return draw_frame(self.plan, self.visits, (self._x, self._y), self.tv, self._picture())
 
     def _decode(self, action: Any) -> Move:
         try:
             if not self._continuous:
-                return self._moves[int(action)]
+                return self._moves[operator.index(action)]
             values = np.asarray(action, dtype=float).reshape(self.action_space.shape or ()).tolist()
         except (KeyError, TypeError, ValueError):
             raise ValueError(f"the action must lie in {self.action_space}, got {action!r}") from None
@@ -145,8 +153,14 @@ class RoomEnv(gym.Env[NDArray[Any], Any]):
             return None
         return STRIDE * min(max(values[0], -1), 1), STRIDE * min(max(values[1], -1), 1)
 
-    def _move(self, dx: float, dy: float) -> None:
-        """Move along one axis at a time, so the robot slides along walls and never cuts a corner."""
+    def _act(self, move: Move) -> None:
+        if move is None:
+            return
+        rng = self.np_random
+        dx, dy = MOVES[int(4 * rng.random())] if self.slip and rng.random() < self.slip else move
+        dx += MOTION_NOISE * rng.standard_normal()
+        dy += MOTION_NOISE * rng.standard_normal()
+        # One axis at a time, so the robot slides along walls and never cuts a corner.
         if self._rows[int(self._y)][int(self._x + dx)] != WALL:
             self._x += dx
         if self._rows[int(self._y + dy)][int(self._x)] != WALL:
@@ -157,14 +171,24 @@ class RoomEnv(gym.Env[NDArray[Any], Any]):
         self._visits[row][column] += 1
         return self._rows[row][column]
 
+    def _info(self, at_tv: bool, success: bool) -> dict[str, Any]:
+        return {"at_tv": at_tv, "position": (self._x, self._y), "is_success": success}
+
+    def _picture(self) -> Picture:
+        return self.tv.picture
+
     def _observe(self) -> NDArray[Any]:
+        if self._camera:
+            return self._camera.capture(self._x, self._y, self._picture())
         features = np.empty(2 + self.tv.channels, np.float32)
         features[0] = 2 * self._x / self.plan.width - 1
         features[1] = 2 * self._y / self.plan.height - 1
-        features[2:] = self.tv.picture
+        features[2:] = self._picture()
         return features if self.rotation is None else self.rotation @ features
 
-    def _vector_space(self) -> spaces.Box:
+    def _build_observation_space(self) -> spaces.Box:
+        if self._camera:
+            return spaces.Box(0, 255, CAMERA_SHAPE, np.uint8)
         low = np.array([-1, -1] + [self.tv.low] * self.tv.channels, np.float32)
         high = np.array([1, 1] + [self.tv.high] * self.tv.channels, np.float32)
         if self.rotation is None:

@@ -1,6 +1,7 @@
 """The TVs that the room and the `NoisyTV` wrapper share."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -98,10 +99,12 @@ class Screen:
         height, width, colours = shape
         size = height * width * colours
         check_integer(f"tv_channels on a screen of shape {shape}", tv.channels, 1, size)
-        self._tv = tv
+        self._low = tv.low
         self._gain = brightest / (tv.high - tv.low)
-        self._channel = (np.arange(size) * tv.channels // size).reshape(width, height, colours).swapaxes(0, 1)
+        by_column = (np.arange(size) * tv.channels // size).reshape(width, height, colours)
+        self._channel = by_column.swapaxes(0, 1).copy()
 
-    def pixels(self) -> NDArray[np.float64]:
-        """Return the patch for the current picture."""
-        return ((self._tv.picture - self._tv.low) * self._gain)[self._channel]
+    def pixels(self, picture: Picture, dtype: np.dtype[Any]) -> NDArray[Any]:
+        """Return the patch that shows `picture`."""
+        levels = (picture - self._low) * self._gain
+        return (levels if dtype.kind == "f" else levels.round()).astype(dtype).take(self._channel)
