@@ -1,0 +1,5 @@
+"""The Compressed Data Representation Model."""
+
+from .model import CDRM
+
+__all__ = ["CDRM"]

@@ -1,0 +1,146 @@
+"""The membership network: phi(x, y) is near 1 where (x, y) is like the data, and near 0 elsewhere.
+
+The trunk reads x once and emits a few bumps over y. The head is then cheap for each candidate y, has a
+closed-form gradient, and can be as sharp as the data are.
+"""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..networks import linear
+from ..transitions import Array
+
+BOX = 6.0
+"""The side of the reference box, in standard deviations of y. phi = p / (p + 1 / volume of the box)."""
+LOG_PEAK = math.log(BOX / math.sqrt(2 * math.pi))
+MAX_LOG_WIDTH = 3.0
+
+
+def log_bumps(y: Tensor, centre: Tensor, width: Tensor) -> Tensor:
+    """The log density of each bump at each candidate, relative to the box: `(candidates, bumps, groups, n)`."""
+    z = (y[:, None] - centre) / width
+    return (LOG_PEAK - width.log()).sum(-2) - 0.5 * (z * z).sum(-2)
+
+
+class Landscape:
+    """The logit of phi over y, for a batch of x.
+
+    Outputs come in groups: those of one group share their bumps, so their modes go together. Candidates are
+    `(candidates, groups, outputs in a group, n)`. The batch comes last so that small sums use SIMD.
+    """
+
+    def __init__(self, log_weight: Tensor, centre: Tensor, width: Tensor) -> None:
+        self.log_weight, self.centre, self.width = log_weight, centre, width
+
+    def logit(self, y: Tensor) -> Tensor:
+        return (self.log_weight + log_bumps(y, self.centre, self.width)).logsumexp(1)
+
+    def slope(self, y: Tensor) -> tuple[Tensor, Tensor]:
+        """The logit's gradient, and the local width that a Langevin step should be scaled to."""
+        share = (self.log_weight + log_bumps(y, self.centre, self.width)).softmax(1)
+        precision = share[..., None, :] / self.width.square()
+        return (precision * (self.centre - y[:, None])).sum(1), precision.sum(1).rsqrt()
+
+
+def _trunk(x: Any, weights: Any, biases: Any, lean: Any) -> Any:
+    """Raw `(n, 3, bumps, outputs)` centres, widths and weights. Runs on tensors, and compiled on arrays."""
+    hidden = x
+    for layer in range(len(weights) - 1):
+        hidden = hidden @ weights[layer] + biases[layer]
+        hidden = hidden * (hidden > 0)
+    raw = (hidden @ weights[-1] + biases[-1]).reshape(len(x), 3, len(lean), -1)
+    raw[:, 0, :, : lean.shape[1]] += lean * x[:, None, : lean.shape[1]]
+    return raw
+
+
+_compiled_trunk = numba.njit(cache=True)(_trunk)
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _moments(raw: Array, group: int, min_width: float) -> tuple[Array, Array, Array]:
+    n, _, bumps, outputs = raw.shape
+    mean, spread, peak = np.empty((n, outputs)), np.empty((n, outputs)), np.empty((n, outputs))
+    weight, height = np.empty(bumps), np.empty(bumps)
+    for row in range(n):
+        for first in range(0, outputs, group):
+            total = 0.0
+            for k in range(bumps):
+                weight[k] = height[k] = math.exp(min(max(raw[row, 2, k, first], -60.0), 60.0))
+                total += weight[k]
+            for d in range(first, first + group):
+                centre = square = 0.0
+                for k in range(bumps):
+                    width = min_width + math.exp(min(raw[row, 1, k, d], MAX_LOG_WIDTH))
+                    height[k] *= math.exp(LOG_PEAK) / width
+                    centre += weight[k] / total * raw[row, 0, k, d]
+                    square += weight[k] / total * (np.float64(raw[row, 0, k, d]) ** 2 + width**2)
+                mean[row, d], spread[row, d] = centre, math.sqrt(max(square - centre**2 - min_width**2, 0))
+            highest = 0.0
+            for k in range(bumps):
+                highest = max(highest, height[k])
+            for d in range(first, first + group):
+                peak[row, d] = highest / (highest + total)
+    return mean, spread, peak
+
+
+class MembershipNetwork(nn.Module):
+    """phi for standardised x and y.
+
+    Args:
+        sizes: Of x, the hidden layers, and y.
+        bumps: How many modes an output can have.
+        joint: Whether all outputs form one group, or each its own.
+        min_width: Of a bump.
+        autoregressive: Whether output d may lean directly on input d, as a change does on its feature.
+        rng: For the first weights.
+    """
+
+    def __init__(
+        self,
+        sizes: list[int],
+        bumps: int,
+        joint: bool,
+        min_width: float,
+        autoregressive: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__()
+        *inputs, outputs = sizes
+        self.group, self.min_width = outputs if joint else 1, min_width
+        layers = [linear(a, b, rng, 2**0.5) for a, b in zip(inputs, inputs[1:], strict=False)]
+        layers.append(linear(inputs[-1], 3 * bumps * outputs, rng, 0.1))
+        self.weights = nn.ParameterList(layer.weight.detach().T.contiguous() for layer in layers)
+        self.biases = nn.ParameterList(layer.bias for layer in layers)
+        self.lean = nn.Parameter(torch.zeros(bumps, outputs if autoregressive else 0))
+        with torch.no_grad():
+            # Bumps start apart, or they would all learn the same mode.
+            self.biases[-1].view(3, bumps, outputs)[0] += torch.linspace(-0.5, 0.5, bumps)[:, None]
+            self.lean[-1] = -0.7  # the change of white noise, in its own standard deviations
+
+    def forward(self, x: Tensor) -> Landscape:
+        raw = _trunk(x, list(self.weights), list(self.biases), self.lean)
+        centre, log_width, weight = raw.permute(1, 2, 3, 0).contiguous().unflatten(2, (-1, self.group))
+        width = self.min_width + log_width.clamp(max=MAX_LOG_WIDTH).exp()
+        return Landscape(weight[:, :, 0].log_softmax(0), centre, width)
+
+    def freeze(self) -> "Summary":
+        return Summary(self)
+
+
+class Summary:
+    """What Algorithm 1 converges to, in closed form and without torch's overhead per call."""
+
+    def __init__(self, network: MembershipNetwork) -> None:
+        self.weights = tuple(weight.numpy(force=True) for weight in network.weights)
+        self.biases = tuple(bias.numpy(force=True) for bias in network.biases)
+        self.lean = network.lean.numpy(force=True)
+        self.group, self.min_width = network.group, network.min_width
+
+    def __call__(self, x: Array) -> tuple[Array, Array, Array]:
+        """For each output, `(n, outputs)`: the landscape's mean, its standard deviation, and phi at its peak."""
+        return _moments(_compiled_trunk(x, self.weights, self.biases, self.lean), self.group, self.min_width)

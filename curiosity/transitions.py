@@ -1,0 +1,65 @@
+"""The batch of transitions that every bonus scores and learns from, and a ring that stores them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Transitions:
+    """True transitions, in time order: never a jump across a reset.
+
+    Attributes:
+        obs: Features before the action, float32 `(n, obs_size)`, in the env's own units.
+        action: The action that the env received, float32 `(n, action_size)`; discrete parts are one-hot.
+        next_obs: Features after the action; at an episode's end, of its last observation.
+        env: Which env of the vector made each row, `(n,)`.
+    """
+
+    obs: Array
+    action: Array
+    next_obs: Array
+    env: Array
+
+    def __len__(self) -> int:
+        return len(self.obs)
+
+    def __getitem__(self, rows: Array | slice) -> "Transitions":
+        return Transitions(self.obs[rows], self.action[rows], self.next_obs[rows], self.env[rows])
+
+
+class TransitionBuffer:
+    """Holds the latest `capacity` transitions."""
+
+    def __init__(self, capacity: int, obs_size: int, action_size: int) -> None:
+        self.obs = np.zeros((capacity, obs_size), np.float32)
+        self.action = np.zeros((capacity, action_size), np.float32)
+        self.next_obs = np.zeros((capacity, obs_size), np.float32)
+        self.env = np.zeros(capacity, np.int64)
+        self.added = 0
+
+    def __len__(self) -> int:
+        return min(self.added, len(self.obs))
+
+    def __getitem__(self, rows: Array) -> Transitions:
+        return Transitions(self.obs[rows], self.action[rows], self.next_obs[rows], self.env[rows])
+
+    def add(self, batch: Transitions) -> None:
+        capacity = len(self.obs)
+        start = self.added % capacity
+        stop = start + len(batch)
+        rows = slice(start, stop) if stop <= capacity else np.arange(start, stop) % capacity
+        self.obs[rows], self.action[rows] = batch.obs, batch.action
+        self.next_obs[rows], self.env[rows] = batch.next_obs, batch.env
+        self.added += len(batch)
+
+    def latest(self, n: int) -> Transitions:
+        """A copy of the last `n` transitions, or of all if there are fewer, in time order."""
+        return self[np.arange(self.added - min(n, len(self)), self.added) % len(self.obs)]
+
+    def sample(self, n: int, rng: np.random.Generator) -> Transitions:
+        return self[rng.integers(len(self), size=n)]
