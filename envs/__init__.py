@@ -17,7 +17,7 @@ def _register(name: str, env: type[RoomEnv], steps: int, **settings: object) -> 
 
 
 _register("Room-v0", RoomEnv, 200)
-_register("Maze-v0", RoomEnv, 300, rooms=5, tv_channels=8, tv_noise="uniform")
+_register("Maze-v0", RoomEnv, 300, rooms=5, maze_seed=4, tv_channels=8, tv_noise="uniform")
 _register("NoisyCorridor-v0", RoomEnv, 200, text_map=NOISY_CORRIDOR, tv_channels=8, tv_noise="uniform")
 _register("Gauge-v0", StuckDoorEnv, 200, sensor="gauge", tv="region")
 _register("Contact-v0", StuckDoorEnv, 200, sensor="force", tv="static")
