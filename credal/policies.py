@@ -1,0 +1,104 @@
+"""One batched way to act, for a function, a Stable-Baselines3 model, or a saved one."""
+
+import inspect
+import os
+import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+class Actor:
+    """A policy with the observation statistics that it was trained under.
+
+    Args:
+        policy: A function of one observation, anything with SB3's ``predict``, or the path of a saved SB3
+            model. Loading unpickles, so load only files that you trust.
+        vec_normalize: A ``VecNormalize``, or the path of a saved one. By default a live model's own;
+            ``False`` for none.
+        deterministic: Passed to ``predict``.
+
+    Attributes:
+        batched: Whether the policy can play several episodes at once. A function may keep state.
+    """
+
+    def __init__(self, policy: Any, vec_normalize: Any = None, deterministic: bool = True) -> None:
+        if isinstance(policy, str | os.PathLike):
+            record, policy = _load(policy)
+        else:
+            record = getattr(policy, "__dict__", {})
+        if "policy_class" in record:
+            policy = record.get(
+                "policy", policy
+            )  # the algorithm holds envs and log files, which cannot travel
+        if not (hasattr(policy, "predict") or callable(policy)):
+            raise TypeError(f"policy must be a function, an SB3 model or the path of one, got {policy!r}")
+        self._policy, self._deterministic, self.batched = policy, deterministic, hasattr(policy, "predict")
+        self._normaliser = _normaliser(vec_normalize, record)
+        self._masked = self.batched and "action_masks" in inspect.signature(policy.predict).parameters
+        self._memory: Any = None
+
+    @contextmanager
+    def playing(self, seed: int) -> Iterator[None]:
+        """Start new episodes: forget recurrent state, and seed sampled actions in a forked generator."""
+        self._memory = None
+        if self._deterministic or not self.batched:
+            yield
+            return
+        import torch
+
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            yield
+
+    def __call__(self, observations: Sequence[Any], envs: Sequence[Any] = ()) -> Sequence[Any]:
+        """Return an action for each observation. ``envs`` give action masks, if the policy takes them."""
+        if not self.batched:
+            return [self._policy(self._normalised(observation)) for observation in observations]
+        first = observations[0]
+        batch = (
+            {key: np.array([observation[key] for observation in observations]) for key in first}
+            if isinstance(first, dict)
+            else np.array(observations)
+        )
+        options: dict[str, Any] = {"state": self._memory, "deterministic": self._deterministic}
+        if self._masked and envs:
+            options["action_masks"] = np.array([env.get_wrapper_attr("action_masks")() for env in envs])
+        actions, self._memory = self._policy.predict(self._normalised(batch), **options)
+        return actions
+
+    def _normalised(self, observation: Any) -> Any:
+        return self._normaliser.normalize_obs(observation) if self._normaliser else observation
+
+
+def _load(path: str | os.PathLike) -> tuple[dict[str, Any], Any]:
+    """Rebuild the policy alone, which works whatever algorithm saved it."""
+    from stable_baselines3.common.save_util import load_from_zip_file
+
+    record, weights, _ = load_from_zip_file(Path(path), device="cpu")
+    if not record or "policy" not in weights:
+        raise ValueError(f"{path} is not a saved Stable-Baselines3 model")
+    options = record["policy_kwargs"] | ({"use_sde": True} if record.get("use_sde") else {})
+    policy = record["policy_class"](
+        record["observation_space"], record["action_space"], lambda _: 0.0, **options
+    )
+    policy.load_state_dict(weights["policy"])
+    return record, policy
+
+
+def _normaliser(given: Any, record: dict[str, Any]) -> Any:
+    if isinstance(given, str | os.PathLike):
+        return pickle.loads(Path(given).read_bytes())
+    if given is not None:
+        return given
+    own = record.get("_vec_normalize_env")
+    # On-policy algorithms keep raw observations only when they train under VecNormalize.
+    if own is None and "gae_lambda" in record and record.get("_last_original_obs") is not None:
+        raise ValueError(
+            "this model was trained under VecNormalize: pass its statistics as vec_normalize, "
+            "or vec_normalize=False if observations were not normalised"
+        )
+    return own
