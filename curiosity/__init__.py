@@ -5,12 +5,14 @@ from .bonuses import BONUSES
 from .cdrm import CDRM
 from .engine import Curiosity
 from .estimator import Estimate, Estimator
+from .estimators import ESTIMATORS
 from .transitions import Transitions
 from .vec_env import VecCuriosity
 
 __all__ = [
     "BONUSES",
     "CDRM",
+    "ESTIMATORS",
     "Bonus",
     "Curiosity",
     "Episodic",

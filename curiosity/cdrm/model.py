@@ -13,6 +13,7 @@ from ..networks import torch_generator
 from ..transitions import Array
 from .density import Density, Metric
 from .langevin import Langevin, contrastive_loss, search
+from .memory import Reservoir, standardize
 from .network import MembershipNetwork
 
 MAX_JOINT_OUTPUTS = 4
@@ -38,34 +39,6 @@ class CDRMSettings:
     device: str = "cpu"
 
 
-class Reservoir:
-    """A uniform sample of all rows seen."""
-
-    def __init__(self, width: int) -> None:
-        self.rows = np.zeros((min(32768, 2**22 // width + 256), width))
-        self.seen = 0
-
-    @property
-    def kept(self) -> Array:
-        return self.rows[: self.seen]
-
-    def add(self, rows: Array, rng: np.random.Generator) -> None:
-        order = self.seen + np.arange(len(rows))
-        slots = np.where(order < len(self.rows), order, rng.integers(order + 1))
-        lands = slots < len(self.rows)
-        self.rows[slots[lands]] = rows[lands]
-        self.seen += len(rows)
-
-
-@numba.njit(cache=True)
-def _standardize(rows: Array, mean: Array, scale: Array) -> Array:
-    out = np.empty(rows.shape, np.float32)
-    for i in range(rows.shape[0]):
-        for j in range(rows.shape[1]):
-            out[i, j] = min(max((rows[i, j] - mean[j]) / scale[j], -20.0), 20.0)
-    return out
-
-
 @numba.njit(cache=True, error_model="numpy")
 def _epistemic(count: Array, peak: Array, heeded: Array, alpha: float) -> Array:
     """1 / sqrt(1 + neighbours * confidence), or 1 where there is no data or no valid output."""
@@ -84,7 +57,7 @@ class CDRM(Estimator):
 
     def __init__(self, seed: int | np.random.Generator | None = None, **settings: Any) -> None:
         self.settings = CDRMSettings(**settings)
-        self.rng = np.random.default_rng(seed)
+        super().__init__(seed)
 
     def _build(self, x_size: int, y_size: int) -> None:
         chosen = self.settings
@@ -130,10 +103,7 @@ class CDRM(Estimator):
 
     def _rescale(self) -> None:
         rows, self.scaled_at = self.reservoir.kept, self.reservoir.seen
-        # A column that is rarely non-zero would be huge in standard deviations.
-        spread = np.maximum(rows.std(0), np.ptp(rows, axis=0) / 8)
-        varies = np.ptp(rows, axis=0) > 0
-        self.mean, self.scale = rows.mean(0), np.where(varies, spread, 1.0)
+        self.mean, self.scale = self.reservoir.units()
         if not self.focused:
             centre = self.mean[: self.x_size]
             metric = Metric.weighted(centre, centre, 1 / self.scale[: self.x_size])
@@ -144,12 +114,10 @@ class CDRM(Estimator):
 
     def train(self, fresh: Array, steps: int, anneal: bool = False) -> None:
         """Takes gradient steps on batches that are half `fresh` rows and half remembered ones."""
-        chosen, kept = self.settings, self.reservoir.kept
+        chosen = self.settings
         for step in range(steps):
-            batch = np.vstack(
-                [part[self.rng.integers(len(part), size=chosen.batch_size // 2)] for part in (fresh, kept)]
-            )
-            rows = torch.from_numpy(_standardize(batch, self.mean, self.scale)).to(chosen.device)
+            batch = self.reservoir.batch(fresh, chosen.batch_size, self.rng)
+            rows = torch.from_numpy(standardize(batch, self.mean, self.scale)).to(chosen.device)
             positives = rows[:, self.x_size :].T.unflatten(0, (-1, self.network.group))
             landscape = self.network(rows[:, : self.x_size])
             loss, negative_phi = contrastive_loss(landscape, positives, chosen.negatives, self.generator)
@@ -163,7 +131,7 @@ class CDRM(Estimator):
 
     def moments(self, x: Array) -> tuple[Array, Array, Array]:
         """The network's mean and AU of each output in `y`'s units, and its peak phi, for unchecked rows."""
-        mean, spread, peak = self.summary(_standardize(x, self.mean, self.scale))
+        mean, spread, peak = self.summary(standardize(x, self.mean, self.scale))
         scale = self.scale[self.x_size :]
         return mean * scale + self.mean[self.x_size :], spread * scale, peak
 
@@ -176,7 +144,7 @@ class CDRM(Estimator):
     def _predict(self, x: Array) -> tuple[Array, Array, Array]:
         epistemic, aleatoric = self.uncertainty(x)
         device = self.settings.device
-        landscape = self.network(torch.from_numpy(_standardize(x, self.mean, self.scale)).to(device))
+        landscape = self.network(torch.from_numpy(standardize(x, self.mean, self.scale)).to(device))
         candidates, phi = search(landscape, self.settings.inference, torch.Generator(device).manual_seed(0))
         best = candidates.take_along_dim(phi.argmax(0)[None, :, None], 0).flatten(0, 2).T.numpy(force=True)
         prediction = best * self.scale[self.x_size :] + self.mean[self.x_size :]
