@@ -1,10 +1,13 @@
 """The engine between a wrapper and a bonus: encoding, the update schedule, scaling and checkpoints."""
 
 import os
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from time import perf_counter
+from typing import Any, Self
 
+import numba
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -13,150 +16,365 @@ from . import state
 from .bonus import Bonus, Problem
 from .bonuses import make_bonus
 from .scaling import BonusNormalizer, TaskScale
-from .spaces import Features, Selector
-from .transitions import Array, TransitionBuffer, Transitions
+from .settings import Settings
+from .spaces import Features
+from .transitions import Array, Transitions
 
 FORMAT_VERSION = 1
 
+Figures = dict[str, Array]
+Listener = Callable[[Transitions, Figures], None]
 
-@dataclass(frozen=True)
-class Settings:
-    """The keyword arguments of every wrapper.
+_LEARNED = ("rng", "bonus", "normalizer", "task_scale", "recent", "steps", "learned_steps", "losses")
+_ENGINES: "weakref.WeakSet[Curiosity]" = weakref.WeakSet()
+_USED_BONUSES: "weakref.WeakValueDictionary[int, Bonus]" = weakref.WeakValueDictionary()
+
+
+@numba.njit(cache=True)
+def _finite(values: Array) -> bool:
+    finite = True
+    for value in values.ravel():
+        finite &= abs(value) < np.inf
+    return finite
+
+
+@numba.njit(cache=True)
+def _total(task: Array, task_weight: float, intrinsic: Array, envs: Array, returns: Array) -> Array:
+    """The agent's rewards. Adds their two parts to each env's returns."""
+    rewards = np.empty(len(envs))
+    for row, env in enumerate(envs):
+        rewards[row] = task_weight * task[row] + intrinsic[row]
+        returns[env, 0] += task[row]
+        returns[env, 1] += intrinsic[row]
+    return rewards
+
+
+class Episodes:
+    """Where each env is, and what its episode has held so far.
 
     Attributes:
-        bonus: A key of `BONUSES`, `"module:Class"`, or a `Bonus`.
-        weight: Of the normalised bonus. By default it follows the task reward's scale.
-        task_weight: Of the task reward; 0 is pure exploration.
-        normalize: Whether to centre and scale the bonus.
-        mask: Whether to hide noisy features from the bonus. By default only CDRM does.
-        features: What the bonus sees, by Dict key, name or index.
-        ignore: What it does not see.
-        never_mask: Features that are never treated as noise.
-        update_every: Env steps between updates of the bonus.
-        warmup: Env steps before the bonus is paid.
-        seed: Of the bonus's private generators.
-        device: Where its networks learn.
+        current: The features of its latest observation. Replaced, never written to: batches share it.
+        returns: Its task and intrinsic returns.
+        memory: The bonus's episodic memory, if it has one.
     """
 
-    bonus: str | Bonus = "cdrm"
-    weight: float | None = None
-    task_weight: float = 1.0
-    normalize: bool = True
-    mask: bool | None = None
-    features: Sequence[Selector] | None = None
-    ignore: Sequence[Selector] = ()
-    never_mask: Sequence[Selector] = ()
-    update_every: int = 256
-    warmup: int = 256
-    seed: int | None = None
-    device: str = "cpu"
+    def __init__(self, n_envs: int, obs_size: int, bonus: Bonus) -> None:
+        self.current = np.zeros((n_envs, obs_size), np.float32)
+        self.returns = np.zeros((n_envs, 2))
+        self.memory = bonus.episodic(n_envs)
+
+
+@dataclass(slots=True)
+class Paid:
+    """The true transitions of the latest step, their episodic factors, and what they were paid."""
+
+    batch: Transitions
+    factor: Array | float
+    intrinsic: Array
 
 
 class Curiosity:
-    """Runs one bonus on the true transitions of `n_envs` envs. Takes the keyword arguments of `Settings`."""
+    """Runs one bonus on the true transitions of `n_envs` envs. Takes the keyword arguments of `Settings`.
+
+    Attributes:
+        bonus: What scores and learns.
+        steps: Env steps learned from so far, over all envs.
+        losses: The latest of each loss that the bonus reported.
+        listeners: Each is called after every step with its transitions and their figures. Not saved.
+        seconds: Time spent on the bonus. Not saved.
+    """
+
+    def __new__(cls, *args: Any, **settings: Any) -> Self:
+        engine = super().__new__(cls)  # copies come this way too
+        _ENGINES.add(engine)
+        return engine
 
     def __init__(
         self, observation_space: spaces.Space, action_space: spaces.Space, n_envs: int, **settings: Any
     ) -> None:
-        self.settings = chosen = Settings(**settings)
-        observations = Features(observation_space, chosen.features, chosen.ignore)
-        self.problem = problem = Problem(
-            observations,
-            Features(action_space, root="action"),
-            observations.select(chosen.never_mask),
-            np.random.default_rng(chosen.seed),
-            torch.device(chosen.device),
-        )
-        self.rng = problem.rng
-        self.bonus = make_bonus(chosen.bonus, chosen.mask)
-        self.bonus.setup(problem)
-        self.episodic = self.bonus.episodic(n_envs)
+        self.settings = chosen = Settings.of(settings)
+        self.n_envs, self.envs = n_envs, np.arange(n_envs)
+        has_goal = isinstance(observation_space, spaces.Dict) and "desired_goal" in observation_space.spaces
+        ignore = (*chosen.ignore, "desired_goal") if has_goal and chosen.features is None else chosen.ignore
+        self._observations = Features(observation_space, chosen.features, ignore)
+        self._actions = Features(action_space, root="action")
+        self.bonus = _build_bonus(chosen)
+        self._start(chosen.seed)
         self.normalizer = BonusNormalizer()
         self.task_scale = TaskScale(n_envs)
-        self.recent = TransitionBuffer(chosen.update_every + n_envs, problem.obs_size, problem.action_size)
-        self.current = np.zeros((n_envs, problem.obs_size), np.float32)
-        self.steps = 0
-        self.learned_steps = 0
+        self.recent: list[Transitions] = []
+        self.steps = self.learned_steps = 0
         self.losses: dict[str, float] = {}
+        self.listeners: list[Listener] = []
+        self.seconds = 0.0
+        self.paid: Paid | None = None
+        self.receipt: float | None = None
+        self._adrift = set(range(n_envs))  # envs whose previous observation is not known
+        self._set_aside: Episodes | None = None
+        self.frozen = chosen.frozen
+        if isinstance(chosen.bonus, Bonus):
+            _USED_BONUSES[id(chosen.bonus)] = chosen.bonus
+
+    def _start(self, seed: int | None) -> None:
+        self.rng = np.random.default_rng(seed)
+        protected = self._observations.select(self.settings.never_mask)
+        device = torch.device(self.settings.device)
+        self.problem = Problem(self._observations, self._actions, protected, self.rng, device)
+        with torch.inference_mode(False):
+            self.bonus.setup(self.problem)
+            self.episodes = self._new_episodes()
+        self._unused_rng = self.rng.bit_generator.state if self.settings.seed is None else None
+
+    def _new_episodes(self) -> Episodes:
+        return Episodes(self.n_envs, self.problem.obs_size, self.bonus)
+
+    def follow_seed(self, seed: int | None) -> None:
+        """Starts afresh from the env's seed, unless there is a `seed=` or anything has been learned."""
+        untouched = not self.steps and self.rng.bit_generator.state == self._unused_rng
+        if seed is not None and untouched and not self.frozen:
+            current = self.episodes.current
+            self._start(seed)
+            self.episodes.current = current
+
+    @property
+    def frozen(self) -> bool:
+        """While true, the bonus is scored and paid as it stands, and nothing that `save` writes changes."""
+        return self._set_aside is not None
+
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        if frozen and self._set_aside is None:
+            self._set_aside, self.episodes = self.episodes, self._new_episodes()
+            self.episodes.current = self._set_aside.current
+        elif not frozen and self._set_aside is not None:
+            if self.episodes.current is not self._set_aside.current:
+                self.lose(self.envs)
+            self.episodes, self._set_aside = self._set_aside, None
 
     @property
     def weight(self) -> float:
         """The weight in force now."""
-        return self.task_scale.weight if self.settings.weight is None else self.settings.weight
+        weight, decay_steps = self.settings.weight, self.settings.decay_steps
+        if weight is None:
+            weight = self.task_scale.weight
+        elif callable(weight):
+            weight = float(weight(self.steps))
+        return weight if decay_steps is None else weight * max(0.0, 1 - self.steps / decay_steps)
 
     def encode(self, observations: Any, envs: Array) -> Array:
         """The features of these envs' observations. Raises `ValueError` if one is not finite."""
-        features = self.problem.observations.encode(observations, len(envs))
-        if not np.isfinite(features).all():
-            row, column = np.argwhere(~np.isfinite(features))[0]
-            name = self.problem.observations.names[column]
-            raise ValueError(f"env {envs[row]} observed {features[row, column]} in {name}")
+        return self._encode(self._observations, observations, envs)
+
+    def encode_actions(self, actions: Any, envs: Array) -> Array:
+        """The same for actions."""
+        return self._encode(self._actions, actions, envs)
+
+    def _encode(self, encoding: Features, values: Any, envs: Array) -> Array:
+        started = perf_counter()
+        try:
+            features = encoding.encode(values, len(envs))
+            if not _finite(features):
+                row, column = np.argwhere(~np.isfinite(features))[0]
+                raise ValueError(f"env {envs[row]} has {features[row, column]} in {encoding.names[column]}")
+        except ValueError:
+            if encoding is self._observations:  # actions are checked before the envs move
+                self.lose(self.envs)
+            raise
+        self.seconds += perf_counter() - started
         return features
 
     def begin(self, features: Array, envs: Array) -> None:
         """Starts new episodes in these envs."""
-        self.current[envs] = features
-        self.task_scale.end_episodes(envs)
-        if self.episodic is not None:
-            self.episodic.clear(envs)
+        episodes = self.episodes
+        episodes.current = episodes.current.copy()
+        episodes.current[envs] = features
+        episodes.returns[envs] = 0
+        self._adrift.difference_update(envs.tolist())
+        if episodes.memory is not None:
+            episodes.memory.clear(envs)
+        if not self.frozen:
+            self.task_scale.end_episodes(envs)
 
-    def step(
-        self, actions: Any, features: Array, task_reward: Array, envs: Array
-    ) -> tuple[Array, dict[str, Array]]:
-        """Pays for one step of these envs, and learns when it is time.
+    def lose(self, envs: Array) -> None:
+        """Notes that the next observation of these envs starts an episode, and so ends no transition."""
+        self._adrift.update(envs.tolist())
+
+    def end(self, envs: Array) -> Figures:
+        """Ends the episodes of these envs, and gives their returns."""
+        self.lose(envs)
+        task, intrinsic = self.episodes.returns[envs].T
+        return {"episode_task_reward": task, "episode_intrinsic_reward": intrinsic}
+
+    def step(self, actions: Array, features: Array, task_rewards: Any) -> tuple[Array, Figures]:
+        """Pays for one step of every env, and learns when it is time.
+
+        Args:
+            actions: From `encode_actions`.
+            features: From `encode`. They are kept, so do not write to them afterwards.
+            task_rewards: The envs' own.
 
         Returns:
-            The agent's rewards, and the figures for `info`, each `(len(envs),)`.
+            The agent's rewards, and the figures for `info`, each `(n_envs,)`.
         """
-        batch = Transitions(
-            self.current[envs], self.problem.actions.encode(actions, len(envs)), features, envs
-        )
-        task_reward = np.array(task_reward, np.float64)
-        weighted_task = self.settings.task_weight * task_reward
-        self.task_scale.update(weighted_task, envs)
+        task = np.array(task_rewards, np.float64).reshape(self.n_envs)
+        if not _finite(task):
+            self.lose(self.envs)
+            env = np.isfinite(task).argmin()
+            raise ValueError(f"env {env} gave a reward of {task[env]}")
+        batch = Transitions(self.episodes.current, actions, features, self.envs)
+        outcome = self._pay_some(batch, task) if self._adrift else self._pay(batch, task)
+        self.episodes.current = features
+        return outcome
+
+    def _pay_some(self, batch: Transitions, task: Array) -> tuple[Array, Figures]:
+        """Rows that are no transition get no bonus, and reach no memory or statistic."""
+        starts = np.array(sorted(self._adrift))
+        true = np.delete(self.envs, starts)
+        rewards = self.settings.task_weight * task
+        figures = {"task_reward": task, "intrinsic_reward": np.zeros(len(task))}
+        self.paid = None
+        if len(true):
+            rewards[true], scored = self._pay(batch[true], task[true])
+            for key, values in scored.items():
+                figures.setdefault(key, np.zeros(len(task)))[true] = values
+        self.begin(batch.next_obs[starts], starts)
+        return rewards, figures
+
+    def _pay(self, batch: Transitions, task: Array) -> tuple[Array, Figures]:
+        started, chosen, episodes = perf_counter(), self.settings, self.episodes
+        learning = self._set_aside is None
         bonus, figures = self.bonus.assess(batch)
-        if self.episodic is not None:
-            bonus = bonus * self.episodic.visit(batch)
-        intrinsic = self._scale(np.asarray(bonus, np.float64))
-        self.current[envs] = features
-        self._learn(batch)
-        return weighted_task + intrinsic, {
-            "task_reward": task_reward,
-            "intrinsic_reward": intrinsic,
-            **figures,
-        }
+        factor = 1.0 if episodes.memory is None else episodes.memory.visit(batch)
+        bonus = self._checked(bonus, factor, batch)
+        if learning:
+            self.task_scale.update(task if chosen.task_weight == 1 else chosen.task_weight * task, batch.env)
+            if chosen.normalize and self.steps >= chosen.warmup:
+                self.normalizer.update(bonus)
+        intrinsic = self._scale(bonus)
+        rewards = _total(task, chosen.task_weight, intrinsic, batch.env, episodes.returns)
+        figures = {"task_reward": task, "intrinsic_reward": intrinsic, **figures}
+        self.paid = Paid(batch, factor, intrinsic)
+        if learning:
+            self._learn(batch)
+        self.seconds += perf_counter() - started
+        for listener in self.listeners:
+            listener(batch, figures)
+        return rewards, figures
+
+    def _checked(self, score: Array, factor: Array | float, batch: Transitions) -> Array:
+        bonus = np.asarray(score, np.float64) * factor
+        if bonus.shape != batch.env.shape or not _finite(bonus):
+            self.lose(self.envs)
+            name = type(self.bonus).__name__
+            raise ValueError(f"{name} must give one finite number for each of {len(batch)} rows, got {bonus}")
+        return bonus
 
     def _scale(self, bonus: Array) -> Array:
-        if self.steps < self.settings.warmup:
+        chosen = self.settings
+        if self.steps < chosen.warmup or (chosen.normalize and not self.normalizer.count):
             return np.zeros(len(bonus))
-        if self.settings.normalize:
-            self.normalizer.update(bonus)
-            bonus = self.normalizer(bonus)
-        return self.weight * bonus
+        return self.weight * (self.normalizer(bonus) if chosen.normalize else bonus)
 
     def _learn(self, batch: Transitions) -> None:
-        self.recent.add(batch)
-        self.steps += len(batch)
+        self.recent.append(batch)
+        self.steps += len(batch.env)
         if self.steps - self.learned_steps >= self.settings.update_every:
+            fresh, self.recent, self.learned_steps = Transitions.join(self.recent), [], self.steps
             with torch.inference_mode(False), torch.enable_grad():
-                self.losses.update(self.bonus.update(self.recent.latest(self.steps - self.learned_steps)))
-            self.learned_steps = self.steps
+                self.losses.update(self.bonus.update(fresh) or {})
+
+    def rescore(self, batch: Transitions, factor: Array) -> Array:
+        """What past transitions would be paid now, given their episodic factors. Changes no state."""
+        started = perf_counter()
+        intrinsic = self._scale(self._checked(self.bonus.score(batch), factor, batch))
+        self.seconds += perf_counter() - started
+        return intrinsic
+
+    @staticmethod
+    def behind(info: Mapping[str, Any]) -> "Curiosity | None":
+        """The engine whose latest step wrote the first env's `info`, if it is in this process.
+
+        It is known by the very float object that it wrote. So a replay buffer needs no reference among its
+        settings, where SB3 would pickle a copy of the engine into every saved model.
+        """
+        written = info.get("intrinsic_reward", ...)
+        return next((engine for engine in _ENGINES if getattr(engine, "receipt", None) is written), None)
+
+    def snapshot(self) -> state.Snapshot:
+        """A copy of all that `save` writes."""
+        return state.snapshot(self._parts())
+
+    def _parts(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _LEARNED} | {
+            "episodes": self._set_aside or self.episodes
+        }
+
+    def _spaces(self) -> dict[str, Any]:
+        encodings = self._observations, self._actions
+        return {
+            "spaces": "observations {} and actions {}".format(*(encoding.space for encoding in encodings)),
+            "features": [
+                (encoding.names, [part.space.shape for part in encoding.parts]) for encoding in encodings
+            ],
+        }
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes all state, atomically."""
-        state.write(
-            path,
-            "curiosity",
-            FORMAT_VERSION,
-            features=self.problem.observations.names,
-            state=state.snapshot(self),
-        )
+        where = {"n_envs": self.n_envs, "adrift": sorted(self._adrift)}
+        state.write(path, "curiosity", FORMAT_VERSION, state=self.snapshot(), **self._spaces(), **where)
 
     def load(self, path: str | os.PathLike) -> None:
-        """Takes over the state that `save` wrote."""
-        saved = state.read(path, "curiosity", FORMAT_VERSION)
-        if saved["features"] != self.problem.observations.names:
+        """Takes over the state that `save` wrote, with any number of envs. Settings stay as they are.
+
+        Raises:
+            ValueError: If the file is damaged, or is for other spaces or another bonus. Nothing changes then.
+        """
+        saved, here = state.read(path, "curiosity", FORMAT_VERSION), self._spaces()
+        if saved["features"] != here["features"]:
             raise ValueError(
-                f"{path} is for features {saved['features']}, not {self.problem.observations.names}"
+                f"{path} is for {saved['spaces']} ({len(saved['features'][0][0])} features shown), "
+                f"not for {here['spaces']} ({self.problem.obs_size} features shown)"
             )
-        state.restore(self, saved["state"])
+        same_envs = saved["n_envs"] == self.n_envs
+        if not same_envs:
+            del saved["state"][1]["episodes"]
+        current, backup = self.episodes.current.copy(), self.snapshot()
+        try:
+            self._restore(saved["state"])
+        except Exception as error:  # torch raises many kinds for a network of another shape
+            self._restore(backup)
+            raise ValueError(f"{path} is for another bonus or other bonus_kwargs: {error}") from error
+        self._unused_rng = None
+        self._rejoin(current, set(saved["adrift"] if same_envs else range(self.n_envs)))
+
+    def _restore(self, saved: state.Snapshot) -> None:
+        parts = self._parts()
+        # Whoever was handed these arrays may still hold them.
+        parts["episodes"].current, parts["recent"] = parts["episodes"].current.copy(), []
+        parts = state.restore(parts, saved)
+        episodes = parts.pop("episodes", None)
+        vars(self).update(parts)
+        self.episodes = episodes or self._new_episodes()
+        if self.frozen:
+            self._set_aside, self.episodes = self.episodes, self._new_episodes()
+            self.episodes.current = self._set_aside.current
+
+    def _rejoin(self, current: Array, adrift_when_saved: set[int]) -> None:
+        """Saved episodes go on, except in envs that are known to be somewhere else by now."""
+        elsewhere = set(np.flatnonzero((current != self.episodes.current).any(axis=1)).tolist())
+        moved = np.array(sorted((elsewhere | adrift_when_saved) - self._adrift), np.int64)
+        self._adrift &= adrift_when_saved
+        if len(moved):
+            self.begin(current[moved], moved)
+
+
+def _build_bonus(chosen: Settings) -> Bonus:
+    bonus, keywords = chosen.bonus, chosen.bonus_kwargs
+    if _USED_BONUSES.get(id(bonus)) is bonus:
+        raise ValueError(
+            f"this {type(bonus).__name__} already serves a wrapper, and a second would erase what it has "
+            "learned; pass its class or a new object, and copy state with save and load"
+        )
+    if not isinstance(bonus, str | Bonus):
+        bonus, keywords = bonus(**keywords), {}
+    return make_bonus(bonus, chosen.mask, *[keywords] if keywords else [])

@@ -1,113 +1,52 @@
-"""Turns values of any Gymnasium space into flat, named float32 features."""
+"""Turns values of any Gymnasium space into flat, named float32 features, and picks features by name."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 from gymnasium import spaces
 
+from .parts import Part
 from .transitions import Array
 
 Selector = str | int
-"""A Dict key, a feature's name, or a feature's index."""
+"""A Dict key (`"robot.arm"` when nested), an index, or entries as in `"obs[3]"` and `"image[:,0:4,2]"`."""
 
 MAX_FEATURES = 8192
-PATCHES = 12
-"""An image is averaged over a grid of PATCHES x PATCHES. Noise then stays local, and so can be masked."""
+"""The most features that a bonus may be shown."""
+MAX_PART = 2**20
+"""The most features of a part from which some are kept."""
+
+NUMERIC = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
-@numba.njit(cache=True, fastmath=True)
-def _pool(values: Array) -> Array:
-    """Averages the middle of three axes over PATCHES runs."""
-    outer, length, inner = values.shape
-    pooled = np.zeros((outer, PATCHES, inner), np.float32)
-    for i in range(outer):
-        for patch in range(PATCHES):
-            start, stop = patch * length // PATCHES, (patch + 1) * length // PATCHES
-            total = pooled[i, patch]
-            for j in range(start, stop):
-                row = values[i, j]
-                for k in range(inner):
-                    total[k] += row[k]
-            for k in range(inner):
-                total[k] /= stop - start
-    return pooled
-
-
-@dataclass(frozen=True)
-class Part:
-    """One numeric leaf of a space, and the shape of its features."""
-
-    path: tuple[Any, ...]
-    space: Any
-    shape: tuple[int, ...]
-    pooled_axes: tuple[int, ...] = ()
-
-    @classmethod
-    def of(cls, path: tuple[Any, ...], space: Any) -> "Part":
-        if isinstance(space, spaces.Discrete):
-            return cls(path, space, (int(space.n),))
-        if isinstance(space, spaces.MultiDiscrete):
-            return cls(path, space, (int(space.nvec.sum()),))
-        long_axes = tuple(axis for axis, length in enumerate(space.shape) if length > 16)[-2:]
-        if len(long_axes) == 2 and (space.dtype == np.uint8 or math.prod(space.shape) > 2048):
-            shape = tuple(PATCHES if axis in long_axes else n for axis, n in enumerate(space.shape))
-            return cls(path, space, shape, long_axes)
-        return cls(path, space, space.shape)
-
-    @property
-    def key(self) -> str:
-        return ".".join(map(str, self.path))
-
-    def names(self, root: str) -> list[str]:
-        return [f"{self.key or root}[{','.join(map(str, index))}]" for index in np.ndindex(self.shape or 1)]
-
-    def encode(self, batch: Any, n: int) -> Array:
-        for key in self.path:
-            batch = batch[key]
-        if isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete):
-            return self._one_hot(np.asarray(batch).reshape(n, -1))
-        shape = [n, *self.space.shape]
-        for axis in self.pooled_axes:
-            batch = _pool(
-                np.ascontiguousarray(batch).reshape(math.prod(shape[: axis + 1]), shape[axis + 1], -1)
-            )
-            shape[axis + 1] = PATCHES
-        return np.array(batch, np.float32, order="C").reshape(n, math.prod(self.shape))
-
-    def _one_hot(self, values: Array) -> Array:
-        sizes = np.ravel(self.space.n if isinstance(self.space, spaces.Discrete) else self.space.nvec)
-        encoded = np.zeros((len(values), self.shape[0]), np.float32)
-        if not _set_hot(encoded, values.astype(np.int64), np.ravel(self.space.start), sizes):
-            raise ValueError(f"{values.squeeze().tolist()} holds a value outside {self.space}")
-        return encoded
-
-
-@numba.njit(cache=True)
-def _set_hot(encoded: Array, values: Array, starts: Array, sizes: Array) -> bool:
-    for row in range(len(values)):
-        offset = 0
-        for i in range(len(sizes)):
-            index = values[row, i] - starts[i]
-            if not 0 <= index < sizes[i]:
-                return False
-            encoded[row, offset + index] = 1
-            offset += sizes[i]
-    return True
-
-
-def _leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+def leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each part of a space that is neither a Dict, a Tuple nor text, with the keys that lead to it."""
     if isinstance(space, spaces.Dict):
-        for key in sorted(space.spaces):
-            yield from _leaves(space[key], (*path, key))
+        for key in sorted(space.spaces, key=str):
+            yield from leaves(space[key], (*path, key))
     elif isinstance(space, spaces.Tuple):
         for index, child in enumerate(space.spaces):
-            yield from _leaves(child, (*path, index))
-    else:
+            yield from leaves(child, (*path, index))
+    elif space.dtype is None or space.dtype.kind != "U":
         yield path, space
+
+
+def _prefixes(path: tuple[Any, ...], root: str) -> list[str]:
+    return [root, *(".".join(map(str, path[: depth + 1])) for depth in range(len(path)))]
+
+
+def _index(text: str, grid: tuple[int, ...]) -> tuple[Any, ...]:
+    """Reads `"3"` or `":,0:4,2"`. Unlike NumPy, it refuses a slice that reaches too far."""
+    index: list[Any] = []
+    for axis, item in enumerate(text.split(",")):
+        bounds = [int(bound) if bound.strip() else None for bound in item.split(":")]
+        if any(abs(bound or 0) > grid[axis] for bound in bounds):
+            raise IndexError(item)
+        index.append(slice(*bounds) if ":" in item else int(item))
+    return tuple(index)
 
 
 class Features:
@@ -118,6 +57,12 @@ class Features:
         features: Keep only these; all by default.
         ignore: Leave these out.
         root: What to call the features of a space that has no keys.
+
+    Attributes:
+        parts: The leaves from which any feature is kept, with Dict keys sorted.
+        all_names: The names of their features.
+        kept: The indices of those that are kept.
+        names: The names of those that are kept.
     """
 
     def __init__(
@@ -127,38 +72,100 @@ class Features:
         ignore: Sequence[Selector] = (),
         root: str = "obs",
     ) -> None:
-        numeric = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-        self.parts = tuple(Part.of(path, leaf) for path, leaf in _leaves(space) if isinstance(leaf, numeric))
-        size = sum(math.prod(part.shape) for part in self.parts)
-        if size > MAX_FEATURES:
-            raise ValueError(f"{space} makes {size} features; the limit is {MAX_FEATURES}")
-        self.all_names = tuple(name for part in self.parts for name in part.names(root))
-        chosen = np.ones(size, bool) if features is None else self._match(features)
-        self.kept = np.flatnonzero(chosen & ~self._match(ignore))
-        self.names = tuple(self.all_names[i] for i in self.kept)
-        if not self.names:
+        self.space, self.root = space, root
+        wanted, unwanted = self._match([root] if features is None else features), self._match(ignore)
+        chosen = [
+            self._keep(path, leaf, keep & ~drop)
+            for (path, leaf), keep, drop in zip(leaves(space), wanted, unwanted, strict=True)
+            if np.any(keep) and not np.all(drop) and np.any(keep & ~drop)
+        ]
+        if not chosen:
             raise ValueError(f"no numeric feature of {space} is left")
+        self.parts = tuple(part for part, _ in chosen)
+        self.kept = np.flatnonzero(np.concatenate([flags for _, flags in chosen]))
+        if len(self.kept) > MAX_FEATURES:
+            raise ValueError(self._too_many(len(self.kept)))
+        self.all_names = tuple(name for part in self.parts for name in part.names(root))
+        self.names = tuple(self.all_names[i] for i in self.kept)
 
-    def _match(self, selectors: Sequence[Selector]) -> Array:
-        matched = np.zeros(len(self.all_names), bool)
+    def _too_many(self, size: int) -> str:
+        return (
+            f"{self.root} makes {size} features and the limit is {MAX_FEATURES}; "
+            "choose some with features= or ignore=, or shrink it in a wrapper"
+        )
+
+    def _keep(self, path: tuple[Any, ...], leaf: spaces.Space, entries: Array) -> tuple[Part, Array]:
+        if not isinstance(leaf, NUMERIC):
+            key = _prefixes(path, self.root)[-1]
+            raise ValueError(
+                f"{key} is a {leaf}, which has no fixed size; leave it out with ignore=[{key!r}]"
+            )
+        part = Part.of(path, leaf)
+        if part.size > MAX_PART:
+            raise ValueError(self._too_many(part.size))
+        return part, part.spread(np.broadcast_to(entries, part.grid))
+
+    def _match(self, selectors: Sequence[Selector]) -> list[Any]:
+        """For each leaf, which entries the selectors name: one flag for all, or an array."""
+        paths, parts = [], []
+        for path, leaf in leaves(self.space):
+            paths.append(path)
+            parts.append(Part.of(path, leaf) if isinstance(leaf, NUMERIC) else None)
+        matched: list[Any] = [np.False_] * len(paths)
         for selector in selectors:
-            prefixes = (f"{selector}[", f"{selector}.")
-            hits = [
-                i
-                for i, name in enumerate(self.all_names)
-                if selector in (i, name) or name.startswith(prefixes)
-            ]
-            if not hits:
-                raise ValueError(f"no feature matches {selector!r}; the first are {self.all_names[:8]}")
-            matched[hits] = True
+            name = str(selector) if self._is_key(selector) else selector
+            whole = [i for i, path in enumerate(paths) if name in _prefixes(path, self.root)]
+            for i in whole:
+                matched[i] = np.True_
+            if not whole and not self._is_key(selector) and name != self.root:
+                i, entries = self._entries(selector, parts)
+                matched[i] = matched[i] | entries
         return matched
+
+    def _is_key(self, selector: Selector) -> bool:
+        if isinstance(self.space, spaces.Tuple):
+            return selector in range(len(self.space))
+        return isinstance(self.space, spaces.Dict) and selector in self.space.spaces
+
+    def _entries(self, selector: Selector, parts: list[Part | None]) -> tuple[int, Array]:
+        """Which leaf an index or a name with brackets points into, and at which of its entries."""
+        numeric = {i: part for i, part in enumerate(parts) if part}
+        sizes = np.array([math.prod(part.grid) for part in numeric.values()])
+        if not isinstance(selector, str):
+            if not isinstance(self.space, spaces.Tuple) and -sizes.sum() <= selector < sizes.sum():
+                for (i, part), start, size in zip(
+                    numeric.items(), sizes.cumsum() - sizes, sizes, strict=True
+                ):
+                    if (offset := selector % sizes.sum() - start) < size:
+                        return i, (np.arange(size) == offset).reshape(part.grid)
+        elif named := re.fullmatch(r"(.*)\[([-\d:, ]+)\](=-?\d+)?|(.*)=-?\d+", selector):
+            for i, part in numeric.items():
+                if (part.key or self.root) == (named[1] or named[4]):
+                    entries = np.zeros(part.grid, bool)
+                    try:
+                        entries[_index(named[2] or ":", part.grid)] = True
+                    except (IndexError, TypeError, ValueError):
+                        break
+                    return i, entries
+        known = ", ".join(f"{part.key or self.root} {list(part.grid)}" for part in numeric.values())
+        raise ValueError(f"no feature matches {selector!r}; the parts and their shapes are {known}")
 
     def select(self, selectors: Sequence[Selector]) -> Array:
         """Which of the kept features the selectors name, as booleans."""
-        return self._match(selectors)[self.kept]
+        matched = dict(zip((path for path, _ in leaves(self.space)), self._match(selectors), strict=True))
+        flags = [part.spread(np.broadcast_to(matched[part.path], part.grid)) for part in self.parts]
+        return np.concatenate(flags)[self.kept]
 
     def encode(self, batch: Any, n: int) -> Array:
         """A new `(n, size)` array from a batch of `n` values, or with `n=1` from one unbatched value."""
-        columns = [part.encode(batch, n) for part in self.parts]
+        columns = []
+        for part in self.parts:
+            try:
+                values = batch
+                for key in part.path:
+                    values = values[key]
+                columns.append(part.encode(values, n))
+            except (ValueError, LookupError, TypeError) as error:
+                raise ValueError(f"{part.key or self.root} does not fit {part.space}: {error}") from error
         encoded = columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
-        return encoded if len(self.kept) == len(self.all_names) else encoded.take(self.kept, axis=1)
+        return encoded if len(self.names) == len(self.all_names) else encoded.take(self.kept, axis=1)

@@ -1,5 +1,6 @@
 """The batch of transitions that every bonus scores and learns from, and a ring that stores them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,12 @@ class Transitions:
 
     def __getitem__(self, rows: Array | slice) -> "Transitions":
         return Transitions(self.obs[rows], self.action[rows], self.next_obs[rows], self.env[rows])
+
+    @staticmethod
+    def join(batches: Sequence["Transitions"]) -> "Transitions":
+        """One batch with the rows of all, in order."""
+        columns = zip(*((b.obs, b.action, b.next_obs, b.env) for b in batches), strict=True)
+        return Transitions(*map(np.concatenate, columns))
 
 
 class TransitionBuffer:
