@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -53,7 +53,12 @@ class Bonus(ABC):
     """An intrinsic reward: a lifelong `score`, times the factor of an optional episodic memory.
 
     Every array, number, network, optimiser and generator among its attributes goes into checkpoints.
+
+    Attributes:
+        world: The bonus's `WorldModel`, or None if it has none.
     """
+
+    world: Any = None
 
     @abstractmethod
     def setup(self, problem: Problem) -> None:
@@ -74,3 +79,9 @@ class Bonus(ABC):
     def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
         """The `score`, with any further figures per row that belong in `info`."""
         return self.score(batch), {}
+
+    def recall(self, history: Transitions) -> None:  # noqa: B027
+        """Called when a mask in front of the bonus changes, with the recent past as it now looks.
+
+        A bonus that stores observations replaces them here.
+        """

@@ -15,6 +15,7 @@ its bonus enters the rewards before GAE. Images of 36 pixels or more reach its C
 is flattened. Three faults that would stop it are repaired: see `_repair` and `Peer.pay`.
 """
 
+import time
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
@@ -54,7 +55,11 @@ def _repair(reward: Any, action_space: spaces.Space) -> None:
 
 
 class Peer:
-    """One of the peer's bonuses: `record` each vector step, and `pay` after each rollout."""
+    """One of the peer's bonuses: `record` each vector step, and `pay` after each rollout.
+
+    Attributes:
+        seconds: The process time spent in the peer's own scoring and learning.
+    """
 
     def __init__(self, name: str, observation_space: Any, action_space: spaces.Space, n_envs: int) -> None:
         if name not in PEERS:
@@ -74,6 +79,7 @@ class Peer:
         _repair(self.reward, action_space)
         self.steps: list[tuple[torch.Tensor, ...]] = []
         self.primed = False
+        self.seconds = 0.0
 
     def encode(self, observations: Any, n: int) -> torch.Tensor:
         """A new float tensor from `n` observations, or with `n=1` from an unbatched one."""
@@ -101,10 +107,13 @@ class Peer:
                 if part.obs_norm is not None:
                     part.obs_norm.update(samples["observations"].flatten(0, 1))
             self.primed = True
+        start = time.process_time()
         for step in self.steps:
             self.reward.watch(*step)
+        bonus = self.reward.compute(samples).numpy()
+        self.seconds += time.process_time() - start
         self.steps.clear()
-        return self.reward.compute(samples).numpy()
+        return bonus
 
 
 class PeerCallback(BaseCallback):

@@ -1,18 +1,97 @@
 """The bonuses, by name."""
 
-from collections.abc import Callable
+import inspect
+import re
+from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
+from typing import Any
 
 from ..bonus import Bonus
+from .ama import AMA
+from .base import NetworkBonus
 from .cdrm import CDRMBonus
+from .combined import Product, Sum
+from .disagreement import Disagreement
+from .e3b import E3B
+from .epistemic import EstimatorBonus
+from .icm import ICM
+from .information_gain import InformationGain
+from .lpm import LPM
+from .masked import Masked
+from .names import look_up
+from .ngu import NGU
+from .noveld import NovelD
+from .pseudo_counts import PseudoCounts
+from .re3 import RE3
+from .ride import RIDE
+from .rnd import RND
 
-BONUSES: dict[str, Callable[..., Bonus]] = {"cdrm": CDRMBonus}
+__all__ = [
+    "AMA", "BONUSES", "E3B", "ICM", "LPM", "NGU", "RE3", "RIDE", "RND", "CDRMBonus", "Disagreement",
+    "EstimatorBonus", "InformationGain", "Masked", "NetworkBonus", "NovelD", "Product", "PseudoCounts", "Sum",
+    "make_bonus",
+]  # fmt: skip
+
+BONUSES: dict[str, Callable[..., Bonus]] = {
+    "cdrm": CDRMBonus,
+    "icm": ICM,
+    "rnd": RND,
+    "disagreement": Disagreement,
+    "e3b": E3B,
+    "ride": RIDE,
+    "ngu": NGU,
+    "re3": RE3,
+    "pseudo_counts": PseudoCounts,
+    "noveld": NovelD,
+    "ama": AMA,
+    "lpm": LPM,
+    "information_gain": InformationGain,
+    "estimator": EstimatorBonus,
+}
+
+_TERM = re.compile(r"\s*(?:(-?[\d.]+(?:[eE]-?\d+)?)\s*\*)?(.*)", re.DOTALL)
 
 
-def make_bonus(bonus: str | Bonus, mask: bool | None = None) -> Bonus:
-    """Builds a bonus from a key of `BONUSES` or from `"module:Class"`; an object passes through."""
-    if bonus == "cdrm":
-        return CDRMBonus(mask=mask is not False)
+def make_bonus(
+    bonus: str | Bonus, mask: bool | None = None, bonus_kwargs: Mapping[str, Any] | None = None
+) -> Bonus:
+    """Builds a bonus.
+
+    Args:
+        bonus: A key of `BONUSES`, `"module:Class"`, a formula of those such as `"rnd + 0.5 * re3 * e3b"`, or
+            an object, which passes through.
+        mask: Whether noise is hidden from it. By default only CDRM hides it, from itself.
+        bonus_kwargs: The arguments of its constructor. For a formula, those of each part under its name.
+    """
     if isinstance(bonus, str):
-        return (resolve_name(bonus) if ":" in bonus else BONUSES[bonus])()
-    return bonus
+        bonus = (_formula if re.search("[+*]", bonus) else _single)(bonus, bonus_kwargs or {}, mask)
+    elif not isinstance(bonus, Bonus):
+        raise TypeError(f"bonus must be a string or an instance of Bonus, got {bonus!r}")
+    elif bonus_kwargs:
+        raise ValueError("bonus_kwargs cannot be given with a bonus that is already built")
+    if isinstance(bonus, CDRMBonus):
+        bonus.masking = bonus.masking if mask is None else mask
+        return bonus
+    return Masked(bonus) if mask and not isinstance(bonus, Masked) else bonus
+
+
+def _single(name: str, settings: Mapping[str, Any], mask: bool | None) -> Bonus:
+    cls = resolve_name(name) if ":" in name else look_up("bonus", name, BONUSES)
+    parameters = inspect.signature(cls).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for setting in settings:
+            look_up(f"{name} setting", setting, parameters)
+    return make_bonus(cls(**settings), mask and None)  # a mask goes in front of the whole, not of each part
+
+
+def _formula(text: str, settings: Mapping[str, Any], mask: bool | None) -> Bonus:
+    matches = [match for term in text.split("+") if (match := _TERM.fullmatch(term))]
+    weights = [float(match[1] or 1) for match in matches]
+    terms = [[name.strip() for name in match[2].split("*")] for match in matches]
+    for key in settings:
+        look_up("part of the formula", key, {name: name for term in terms for name in term})
+    parts = [[_single(name, settings.get(name, {}), mask) for name in term] for term in terms]
+    products = [Product(*factors) if len(factors) > 1 else factors[0] for factors in parts]
+    if weights == [1]:
+        return products[0]
+    return Sum(*products, weights=weights, standardize=len(products) > 1)

@@ -1,0 +1,121 @@
+"""What the published bonuses share: standardised inputs, a window of transitions and a training loop."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..bonus import Bonus, Problem
+from ..networks import Network
+from ..transitions import Array, TransitionBuffer, Transitions
+from .moments import Moments
+
+
+def mean_square(rows: Array) -> Array:
+    """Over the last axis."""
+    return np.vecdot(rows, rows) / rows.shape[-1]
+
+
+@dataclass(eq=False, kw_only=True)
+class WindowBonus(Bonus):
+    """A bonus that keeps the latest transitions, and the statistics of all observations.
+
+    Args:
+        memory: How many transitions it keeps.
+        hidden: The width of its networks' hidden layers.
+        latent: The size of its embeddings.
+    """
+
+    memory: int = 4096
+    hidden: int = 128
+    latent: int = 32
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            kind, noun = (Integral, "integer") if field.type is int else (Real, "number")
+            if field.type in (int, float) and not (isinstance(value, kind) and 0 < float(value) < math.inf):
+                raise ValueError(f"{field.name} must be a positive {noun}, got {value!r}")
+
+    def setup(self, problem: Problem) -> None:
+        self.problem, self.rng = problem, problem.rng
+        self.observations = Moments(problem.obs_size)
+        self.window = TransitionBuffer(self.memory, problem.obs_size, problem.action_size)
+        self.build()
+
+    @abstractmethod
+    def build(self) -> None:
+        """Makes the networks."""
+
+    def network(self, inputs: int, outputs: int, members: int | None = None) -> Network:
+        """A new network with one hidden layer."""
+        return Network((inputs, self.hidden, outputs), self.rng, members).to(self.problem.device)
+
+    def new_encoder(self) -> Network:
+        """A new network from standardised observations to embeddings."""
+        return self.network(self.problem.obs_size, self.latent)
+
+    def remember(self, batch: Transitions) -> Array:
+        """Adds at most `memory` transitions to the window, and returns their rows in it."""
+        self.window.add(batch)
+        return np.arange(self.window.added - len(batch), self.window.added) % self.memory
+
+    def recall(self, history: Transitions) -> None:
+        self.window.added = 0
+        self.remember(history[-self.memory :])
+
+
+@dataclass(eq=False, kw_only=True)
+class NetworkBonus(WindowBonus):
+    """A bonus whose networks learn by Adam, on random batches from the window.
+
+    A subclass makes its networks in `build`, and defines `losses` and `score`.
+
+    Args:
+        learning_rate: Adam's.
+        batch_size: The transitions in one gradient step.
+        replay_ratio: Transitions trained on for each new one. Every update takes at least one step.
+    """
+
+    learning_rate: float = 1e-3
+    batch_size: int = 256
+    replay_ratio: float = 1.0
+
+    def setup(self, problem: Problem) -> None:
+        self.actions = Moments(problem.action_size)
+        super().setup(problem)
+        networks = [part for part in vars(self).values() if isinstance(part, torch.nn.Module)]
+        weights = torch.nn.ModuleList(networks).parameters()
+        self.optimizer = torch.optim.Adam(weights, self.learning_rate, fused=True)
+
+    @abstractmethod
+    def losses(self, batch: Transitions) -> dict[str, Tensor]:
+        """The named terms whose sum is minimised."""
+
+    def inputs(self, state: Array, batch: Transitions) -> Array:
+        """`state`, joined with the standardised actions."""
+        return np.concatenate((state, self.actions.standardize(batch.action)), axis=1)
+
+    def bootstrap(self, n: int, members: int) -> Array:
+        """For each member of an ensemble, half of `n` rows, drawn with replacement."""
+        return self.rng.integers(n, size=(members, (n + 1) // 2))
+
+    def observe(self, batch: Transitions) -> None:
+        """Takes new transitions into the statistics."""
+        self.observations.update(batch.next_obs)
+        self.actions.update(batch.action)
+
+    def update(self, batch: Transitions) -> Mapping[str, float]:
+        self.observe(batch)
+        self.remember(batch[-self.memory :])
+        for _ in range(max(1, round(self.replay_ratio * len(batch) / self.batch_size))):
+            losses = self.losses(self.window.sample(self.batch_size, self.rng))
+            self.optimizer.zero_grad()
+            torch.autograd.backward(list(losses.values()))
+            self.optimizer.step()
+        return {name: loss.item() for name, loss in losses.items()}

@@ -1,0 +1,37 @@
+"""Disagreement: Pathak et al. (2019), Self-supervised exploration via disagreement."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from ..transitions import Array, Transitions
+from .base import NetworkBonus, mean_square
+
+
+@dataclass(eq=False, kw_only=True)
+class Disagreement(NetworkBonus):
+    """The variance across an ensemble of forward models, averaged over a frozen random embedding.
+
+    Args:
+        members: The ensemble's size. Each member learns from its own resample of each batch.
+    """
+
+    members: int = 5
+
+    def build(self) -> None:
+        self.encoder = self.new_encoder()
+        self.ensemble = self.network(self.latent + self.problem.action_size, self.latent, self.members)
+
+    def embed(self, obs: Array) -> Array:
+        return self.encoder.infer(self.observations.standardize(obs))
+
+    def score(self, batch: Transitions) -> Array:
+        predictions = self.ensemble.infer(self.inputs(self.embed(batch.obs), batch))
+        return mean_square(predictions - predictions.sum(0) / self.members).sum(0) / self.members
+
+    def losses(self, batch: Transitions) -> dict[str, Tensor]:
+        rows = self.bootstrap(len(batch), self.members)
+        predictions = self.ensemble(self.inputs(self.embed(batch.obs), batch)[rows])
+        target = self.ensemble.tensor(self.embed(batch.next_obs)[rows])
+        return {"forward_loss": mse_loss(predictions, target)}

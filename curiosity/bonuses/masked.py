@@ -1,0 +1,94 @@
+"""CDRM's noise mask, in front of any bonus."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+
+import numpy as np
+
+from ..bonus import Bonus, Episodic, Problem
+from ..transitions import Array, TransitionBuffer, Transitions
+from ..world_model import WorldModel
+
+
+def _history(problem: Problem, rows: int) -> TransitionBuffer:
+    """Room for `rows` transitions, or for as many as 64 MB hold."""
+    return TransitionBuffer(min(rows, 2**23 // problem.obs_size), problem.obs_size, problem.action_size)
+
+
+class Masked(Bonus):
+    """Shows `bonus` its observations with the noise held still.
+
+    A world model learns from the raw transitions and finds the noise. The recent past is kept raw too, and
+    when the mask changes, the bonus's memories are rebuilt from it: see `Bonus.recall`.
+    """
+
+    MEMORY = 8192
+
+    def __init__(self, bonus: Bonus) -> None:
+        self.bonus = bonus
+
+    def setup(self, problem: Problem) -> None:
+        self.problem = problem
+        self.bonus.setup(problem)
+        self.world = WorldModel(problem)
+        self.history = _history(problem, self.MEMORY)
+        # The world's mask drifts a little with each update, which a count would take for new states.
+        self.mask = deepcopy(self.world.mask)
+        self.masked_at = 0
+
+    def hide(self, batch: Transitions) -> Transitions:
+        if not self.mask.masked.any():
+            return batch
+        both = self.mask.apply(np.concatenate((batch.obs, batch.next_obs)))
+        return Transitions(both[: len(batch)], batch.action, both[len(batch) :], batch.env)
+
+    def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
+        return self.bonus.assess(self.hide(batch))
+
+    def score(self, batch: Transitions) -> Array:
+        return self.bonus.score(self.hide(batch))
+
+    def update(self, batch: Transitions) -> Mapping[str, float]:
+        losses = {f"world_{name}": loss for name, loss in self.world.update(batch).items()}
+        aged = self.mask.masked.any() and self.history.added >= 2 * self.masked_at
+        if aged or (self.mask.masked != self.world.mask.masked).any():
+            self.mask, self.masked_at = deepcopy(self.world.mask), self.history.added
+            self.bonus.recall(self.hide(self.history.latest(self.MEMORY)))
+        self.history.add(batch[-len(self.history.obs) :])
+        return {**losses, **self.bonus.update(self.hide(batch))}
+
+    def episodic(self, n_envs: int) -> Episodic | None:
+        memory = self.bonus.episodic(n_envs)
+        return None if memory is None else MaskedEpisode(n_envs, memory, self)
+
+
+class MaskedEpisode:
+    """Keeps each episode's last steps raw, and plays them to `memory` again when the mask changes."""
+
+    STEPS = 1024
+
+    def __init__(self, n_envs: int, memory: Episodic, owner: Masked) -> None:
+        self.memory, self.owner, self.masked_at = memory, owner, owner.masked_at
+        self.history = _history(owner.problem, self.STEPS * n_envs)
+        self.began = np.zeros(n_envs, np.int64)
+
+    def visit(self, batch: Transitions) -> Array:
+        if self.masked_at != self.owner.masked_at:
+            self.masked_at = self.owner.masked_at
+            self._replay()
+        self.history.add(batch)
+        return self.memory.visit(self.owner.hide(batch))
+
+    def _replay(self) -> None:
+        self.memory.clear(np.arange(len(self.began)))
+        past = self.history.latest(len(self.history))
+        times = np.arange(self.history.added - len(past), self.history.added)
+        past = self.owner.hide(past[times >= self.began[past.env]])
+        # Within a run of rising env numbers, no env occurs twice.
+        for rows in np.split(np.arange(len(past)), np.flatnonzero(np.diff(past.env) <= 0) + 1):
+            if len(rows):
+                self.memory.visit(past[rows])
+
+    def clear(self, envs: Array) -> None:
+        self.began[envs] = self.history.added
+        self.memory.clear(envs)

@@ -1,0 +1,16 @@
+"""Looks names up, with a helpful error."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
+    """`table[name]`. Raises a `ValueError` that suggests the nearest key."""
+    if name not in table:
+        close = get_close_matches(str(name).lower(), list(table), n=1, cutoff=0.5)
+        hint = f"did you mean {close[0]!r}? " if close else ""
+        raise ValueError(f"unknown {kind} {name!r}; {hint}choose from {', '.join(table)}")
+    return table[name]

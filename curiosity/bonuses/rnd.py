@@ -1,0 +1,25 @@
+"""RND: Burda et al. (2019), Exploration by random network distillation."""
+
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from ..transitions import Array, Transitions
+from .base import NetworkBonus, mean_square
+
+
+class RND(NetworkBonus):
+    """mean (f(s') - g(s'))^2: the error of a network f that learns to copy a frozen random network g."""
+
+    def build(self) -> None:
+        self.target, self.predictor = self.new_encoder(), self.new_encoder()
+
+    def error(self, obs: Array) -> Array:
+        x = self.observations.standardize(obs)
+        return mean_square(self.predictor.infer(x) - self.target.infer(x))
+
+    def score(self, batch: Transitions) -> Array:
+        return self.error(batch.next_obs)
+
+    def losses(self, batch: Transitions) -> dict[str, Tensor]:
+        x = self.observations.standardize(batch.next_obs)
+        return {"distillation_loss": mse_loss(self.predictor(x), self.target.tensor(self.target.infer(x)))}
