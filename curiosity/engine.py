@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from . import state
+from . import checkpoint
 from .bonus import Bonus, Problem
 from .bonuses import make_bonus
 from .scaling import BonusNormalizer, TaskScale
@@ -20,12 +20,9 @@ from .settings import Settings
 from .spaces import Features
 from .transitions import Array, Transitions
 
-FORMAT_VERSION = 1
-
 Figures = dict[str, Array]
 Listener = Callable[[Transitions, Figures], None]
 
-_LEARNED = ("rng", "bonus", "normalizer", "task_scale", "recent", "steps", "learned_steps", "losses")
 _ENGINES: "weakref.WeakSet[Curiosity]" = weakref.WeakSet()
 _USED_BONUSES: "weakref.WeakValueDictionary[int, Bonus]" = weakref.WeakValueDictionary()
 
@@ -82,6 +79,10 @@ class Curiosity:
         losses: The latest of each loss that the bonus reported.
         listeners: Each is called after every step with its transitions and their figures. Not saved.
         seconds: Time spent on the bonus. Not saved.
+        paid: The latest step, for a replay buffer.
+        receipt: What the wrapper last wrote as the first env's `intrinsic_reward`: see `behind`.
+        adrift: The envs whose previous observation is not known.
+        set_aside: While frozen, the episodes that training was in.
     """
 
     def __new__(cls, *args: Any, **settings: Any) -> Self:
@@ -109,8 +110,8 @@ class Curiosity:
         self.seconds = 0.0
         self.paid: Paid | None = None
         self.receipt: float | None = None
-        self._adrift = set(range(n_envs))  # envs whose previous observation is not known
-        self._set_aside: Episodes | None = None
+        self.adrift = set(range(n_envs))
+        self.set_aside: Episodes | None = None
         self.frozen = chosen.frozen
         if isinstance(chosen.bonus, Bonus):
             _USED_BONUSES[id(chosen.bonus)] = chosen.bonus
@@ -122,10 +123,10 @@ class Curiosity:
         self.problem = Problem(self._observations, self._actions, protected, self.rng, device)
         with torch.inference_mode(False):
             self.bonus.setup(self.problem)
-            self.episodes = self._new_episodes()
+            self.episodes = self.new_episodes()
         self._unused_rng = self.rng.bit_generator.state if self.settings.seed is None else None
 
-    def _new_episodes(self) -> Episodes:
+    def new_episodes(self) -> Episodes:
         return Episodes(self.n_envs, self.problem.obs_size, self.bonus)
 
     def follow_seed(self, seed: int | None) -> None:
@@ -139,17 +140,17 @@ class Curiosity:
     @property
     def frozen(self) -> bool:
         """While true, the bonus is scored and paid as it stands, and nothing that `save` writes changes."""
-        return self._set_aside is not None
+        return self.set_aside is not None
 
     @frozen.setter
     def frozen(self, frozen: bool) -> None:
-        if frozen and self._set_aside is None:
-            self._set_aside, self.episodes = self.episodes, self._new_episodes()
-            self.episodes.current = self._set_aside.current
-        elif not frozen and self._set_aside is not None:
-            if self.episodes.current is not self._set_aside.current:
+        if frozen and self.set_aside is None:
+            self.set_aside, self.episodes = self.episodes, self.new_episodes()
+            self.episodes.current = self.set_aside.current
+        elif not frozen and self.set_aside is not None:
+            if self.episodes.current is not self.set_aside.current:
                 self.lose(self.envs)
-            self.episodes, self._set_aside = self._set_aside, None
+            self.episodes, self.set_aside = self.set_aside, None
 
     @property
     def weight(self) -> float:
@@ -189,7 +190,7 @@ class Curiosity:
         episodes.current = episodes.current.copy()
         episodes.current[envs] = features
         episodes.returns[envs] = 0
-        self._adrift.difference_update(envs.tolist())
+        self.adrift.difference_update(envs.tolist())
         if episodes.memory is not None:
             episodes.memory.clear(envs)
         if not self.frozen:
@@ -197,7 +198,7 @@ class Curiosity:
 
     def lose(self, envs: Array) -> None:
         """Notes that the next observation of these envs starts an episode, and so ends no transition."""
-        self._adrift.update(envs.tolist())
+        self.adrift.update(envs.tolist())
 
     def end(self, envs: Array) -> Figures:
         """Ends the episodes of these envs, and gives their returns."""
@@ -222,13 +223,13 @@ class Curiosity:
             env = np.isfinite(task).argmin()
             raise ValueError(f"env {env} gave a reward of {task[env]}")
         batch = Transitions(self.episodes.current, actions, features, self.envs)
-        outcome = self._pay_some(batch, task) if self._adrift else self._pay(batch, task)
+        outcome = self._pay_some(batch, task) if self.adrift else self._pay(batch, task)
         self.episodes.current = features
         return outcome
 
     def _pay_some(self, batch: Transitions, task: Array) -> tuple[Array, Figures]:
         """Rows that are no transition get no bonus, and reach no memory or statistic."""
-        starts = np.array(sorted(self._adrift))
+        starts = np.array(sorted(self.adrift))
         true = np.delete(self.envs, starts)
         rewards = self.settings.task_weight * task
         figures = {"task_reward": task, "intrinsic_reward": np.zeros(len(task))}
@@ -242,7 +243,7 @@ class Curiosity:
 
     def _pay(self, batch: Transitions, task: Array) -> tuple[Array, Figures]:
         started, chosen, episodes = perf_counter(), self.settings, self.episodes
-        learning = self._set_aside is None
+        learning = self.set_aside is None
         bonus, figures = self.bonus.assess(batch)
         factor = 1.0 if episodes.memory is None else episodes.memory.visit(batch)
         bonus = self._checked(bonus, factor, batch)
@@ -300,28 +301,9 @@ class Curiosity:
         written = info.get("intrinsic_reward", ...)
         return next((engine for engine in _ENGINES if getattr(engine, "receipt", None) is written), None)
 
-    def snapshot(self) -> state.Snapshot:
-        """A copy of all that `save` writes."""
-        return state.snapshot(self._parts())
-
-    def _parts(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _LEARNED} | {
-            "episodes": self._set_aside or self.episodes
-        }
-
-    def _spaces(self) -> dict[str, Any]:
-        encodings = self._observations, self._actions
-        return {
-            "spaces": "observations {} and actions {}".format(*(encoding.space for encoding in encodings)),
-            "features": [
-                (encoding.names, [part.space.shape for part in encoding.parts]) for encoding in encodings
-            ],
-        }
-
     def save(self, path: str | os.PathLike) -> None:
         """Writes all state, atomically."""
-        where = {"n_envs": self.n_envs, "adrift": sorted(self._adrift)}
-        state.write(path, "curiosity", FORMAT_VERSION, state=self.snapshot(), **self._spaces(), **where)
+        checkpoint.save(self, path)
 
     def load(self, path: str | os.PathLike) -> None:
         """Takes over the state that `save` wrote, with any number of envs. Settings stay as they are.
@@ -329,43 +311,8 @@ class Curiosity:
         Raises:
             ValueError: If the file is damaged, or is for other spaces or another bonus. Nothing changes then.
         """
-        saved, here = state.read(path, "curiosity", FORMAT_VERSION), self._spaces()
-        if saved["features"] != here["features"]:
-            raise ValueError(
-                f"{path} is for {saved['spaces']} ({len(saved['features'][0][0])} features shown), "
-                f"not for {here['spaces']} ({self.problem.obs_size} features shown)"
-            )
-        same_envs = saved["n_envs"] == self.n_envs
-        if not same_envs:
-            del saved["state"][1]["episodes"]
-        current, backup = self.episodes.current.copy(), self.snapshot()
-        try:
-            self._restore(saved["state"])
-        except Exception as error:  # torch raises many kinds for a network of another shape
-            self._restore(backup)
-            raise ValueError(f"{path} is for another bonus or other bonus_kwargs: {error}") from error
+        checkpoint.load(self, path)
         self._unused_rng = None
-        self._rejoin(current, set(saved["adrift"] if same_envs else range(self.n_envs)))
-
-    def _restore(self, saved: state.Snapshot) -> None:
-        parts = self._parts()
-        # Whoever was handed these arrays may still hold them.
-        parts["episodes"].current, parts["recent"] = parts["episodes"].current.copy(), []
-        parts = state.restore(parts, saved)
-        episodes = parts.pop("episodes", None)
-        vars(self).update(parts)
-        self.episodes = episodes or self._new_episodes()
-        if self.frozen:
-            self._set_aside, self.episodes = self.episodes, self._new_episodes()
-            self.episodes.current = self._set_aside.current
-
-    def _rejoin(self, current: Array, adrift_when_saved: set[int]) -> None:
-        """Saved episodes go on, except in envs that are known to be somewhere else by now."""
-        elsewhere = set(np.flatnonzero((current != self.episodes.current).any(axis=1)).tolist())
-        moved = np.array(sorted((elsewhere | adrift_when_saved) - self._adrift), np.int64)
-        self._adrift &= adrift_when_saved
-        if len(moved):
-            self.begin(current[moved], moved)
 
 
 def _build_bonus(chosen: Settings) -> Bonus:
@@ -377,4 +324,4 @@ def _build_bonus(chosen: Settings) -> Bonus:
         )
     if not isinstance(bonus, str | Bonus):
         bonus, keywords = bonus(**keywords), {}
-    return make_bonus(bonus, chosen.mask, *[keywords] if keywords else [])
+    return make_bonus(bonus, chosen.mask, keywords)

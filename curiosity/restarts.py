@@ -18,7 +18,7 @@ def step_with_restarts(
     ended: Array,
     finals: Sequence[Any],
 ) -> tuple[Array, Figures, Figures]:
-    """Pays for a step in which the `ended` envs were also reset, so that their last observations are `finals`.
+    """Pays for a step in which the `ended` envs were also reset. Their last observations are `finals`.
 
     Returns:
         The rewards and figures of all envs, and the returns of those that ended.

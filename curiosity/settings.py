@@ -1,9 +1,8 @@
 """The keyword arguments of every wrapper, checked, and converted from the forms that YAML gives."""
 
-import difflib
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 
 from .bonus import Bonus
+from .bonuses.names import look_up
 from .spaces import Selector
 
 
@@ -19,7 +19,7 @@ class Settings:
     """The keyword arguments of every wrapper.
 
     Attributes:
-        bonus: A key of `BONUSES`, `"module:Class"`, a `Bonus`, or a function that makes one.
+        bonus: A key of `BONUSES`, `"module:Class"`, a formula of those, a `Bonus`, or a maker of one.
         bonus_kwargs: For the bonus's constructor.
         weight: Of the normalised bonus: a number, or a function of the env steps so far. By default it
             follows the task reward's scale.
@@ -56,9 +56,8 @@ class Settings:
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
         """Settings from keyword arguments, where `None` means the default."""
-        names = [setting.name for setting in fields(cls)]
-        for name in given.keys() - names:
-            raise TypeError(unknown("setting", name, names))
+        for name in given:
+            look_up("setting", name, {setting.name: setting for setting in fields(cls)})
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
@@ -68,14 +67,6 @@ class Settings:
                     object.__setattr__(self, name, convert(value))
                 except (TypeError, ValueError, RuntimeError) as error:
                     raise ValueError(f"{name} must be {expected}, got {value!r}") from error
-
-
-def unknown(kind: str, name: object, choices: Iterable[str]) -> str:
-    """The message for a name that is not among `choices`, with the nearest one."""
-    choices = list(choices)
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5)
-    hint = f"did you mean {nearest[0]!r}? The" if nearest else "the"
-    return f"unknown {kind} {name!r}; {hint} choices are {', '.join(choices)}"
 
 
 def _require(holds: bool, value: Any) -> Any:

@@ -55,13 +55,15 @@ class TransitionBuffer:
     def __getitem__(self, rows: Array) -> Transitions:
         return Transitions(self.obs[rows], self.action[rows], self.next_obs[rows], self.env[rows])
 
+    def __setitem__(self, rows: Array | slice, batch: Transitions) -> None:
+        self.obs[rows], self.action[rows] = batch.obs, batch.action
+        self.next_obs[rows], self.env[rows] = batch.next_obs, batch.env
+
     def add(self, batch: Transitions) -> None:
         capacity = len(self.obs)
         start = self.added % capacity
         stop = start + len(batch)
-        rows = slice(start, stop) if stop <= capacity else np.arange(start, stop) % capacity
-        self.obs[rows], self.action[rows] = batch.obs, batch.action
-        self.next_obs[rows], self.env[rows] = batch.next_obs, batch.env
+        self[slice(start, stop) if stop <= capacity else np.arange(start, stop) % capacity] = batch
         self.added += len(batch)
 
     def latest(self, n: int) -> Transitions:

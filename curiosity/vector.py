@@ -58,7 +58,7 @@ class VectorCuriosity(VectorWrapper):
         )
 
     def _tell(self, info: dict[str, Any], figures: Figures, returns: Figures, ended: Array) -> dict[str, Any]:
-        """A copy of `info` with each figure and its mask. The bonus's own are masked where it scored nothing."""
+        """A copy of `info` with each figure and its mask. The bonus's own are valid only where it scored."""
         info, paid = info.copy(), self.curiosity.paid
         masks = np.zeros((len(figures) + len(returns), self.num_envs), bool)
         masks[:2] = True

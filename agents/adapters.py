@@ -1,0 +1,76 @@
+"""Makes an env fit for SB3, which takes fewer spaces than the wrappers do."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.env_util import is_wrapped, unwrap_wrapper
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import Tensor
+
+from ..curiosity import CuriosityWrapper
+from ..curiosity.spaces import leaves
+
+SMALLEST_CNN_SIDE = 36
+
+
+def adapt(env: gym.Env) -> gym.Env:
+    """`env` without its text, flattened if SB3 cannot read it, and logging the task's own return."""
+    space, actions = env.observation_space, env.action_space
+    if isinstance(space, spaces.Dict):
+        numeric = [key for key in space if any(leaves(space[key]))]
+        if len(numeric) < len(space):
+            env = gym.wrappers.FilterObservation(env, numeric)
+    if not _readable(env.observation_space):
+        env = gym.wrappers.FlattenObservation(env)
+    if isinstance(actions, spaces.Discrete) and actions.start:
+        env = gym.wrappers.TransformAction(
+            env, lambda index: index + actions.start, spaces.Discrete(actions.n)
+        )
+    curious = unwrap_wrapper(env, CuriosityWrapper)
+    return TaskMonitor(env) if curious and not is_wrapped(curious.env, Monitor) else env
+
+
+def _readable(space: spaces.Space) -> bool:
+    if isinstance(space, spaces.Dict):
+        return all(_readable(part) and not isinstance(part, spaces.Dict) for part in space.values())
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return np.ndim(space.start) <= 1 and not np.any(space.start)
+    return bool(space.shape)
+
+
+class TaskMonitor(Monitor):
+    """A `Monitor` outside a `CuriosityWrapper` that still reports the task's return."""
+
+    def step(self, action: Any) -> Any:
+        *outcome, info = super().step(action)
+        if "episode_task_reward" in info and "episode" in info:
+            info["episode"]["r"] = info["episode_task_reward"]
+        return *outcome, info
+
+
+def is_small_image(space: spaces.Space) -> bool:
+    """Whether SB3 takes `space` for an image, though its CNN cannot read one so small."""
+    return is_image_space(space) and sorted(space.shape or ())[1] < SMALLEST_CNN_SIDE
+
+
+class SmallImageFeatures(BaseFeaturesExtractor):
+    """All parts side by side, with log(1 + x) of image bytes.
+
+    A small image may hold colours up to 255 or, as in MiniGrid, codes up to 10 that dividing by 255 would
+    crush. Use it with `normalize_images=False`.
+    """
+
+    def __init__(self, observation_space: spaces.Space) -> None:
+        super().__init__(observation_space, spaces.flatdim(observation_space))
+        parts = getattr(observation_space, "spaces", {"": observation_space})
+        self.is_image = {key: is_image_space(part) for key, part in parts.items()}
+
+    def forward(self, observations: Tensor | dict[str, Tensor]) -> Tensor:
+        parts = observations if isinstance(observations, dict) else {"": observations}
+        columns = [parts[key].log1p() if image else parts[key] for key, image in self.is_image.items()]
+        return torch.cat([column.flatten(1) for column in columns], 1)

@@ -1,0 +1,127 @@
+"""Replay buffers that pay a sampled transition the bonus it would get now, not the one it got then.
+
+Pass one as `replay_buffer_class`. It finds the wrapper by itself, also after the model is loaded.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+
+from ..curiosity import Curiosity
+from ..curiosity.transitions import Array, TransitionBuffer
+
+
+class _Lookup:
+    """Stands in for an array of which only the sampled entries are worked out."""
+
+    def __init__(self, compute: Callable[[Array, Array], Array]) -> None:
+        self.compute = compute
+
+    def __getitem__(self, index: tuple[Array, Array]) -> Array:
+        return self.compute(*np.broadcast_arrays(*index))
+
+
+class RescoringReplayBuffer(ReplayBuffer):
+    """Scores the lifelong part of the bonus afresh for each sample; the episodic factor stays as it was.
+
+    It keeps the features that the bonus saw, so scaled actions, transposed images and frame stacks between
+    the wrapper and the learner do not matter.
+
+    Args:
+        rescore: False keeps each bonus as it was paid. The other arguments are SB3's.
+    """
+
+    def __init__(self, *args: Any, rescore: bool = True, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.rescore = rescore
+        self.curiosity: Curiosity | None = None
+        self.seen: TransitionBuffer | None = None
+        self.bonuses, self.factors = np.zeros_like(self.rewards), np.zeros_like(self.rewards)
+        self.scored = np.zeros(self.rewards.shape, bool)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"curiosity": None}  # type: ignore[operator]
+
+    def add(  # type: ignore[override]
+        self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: list[dict[str, Any]]
+    ) -> None:
+        self.bonuses[self.pos] = [info.get("intrinsic_reward", 0.0) for info in infos]
+        self.scored[self.pos] = False
+        if "intrinsic_reward" in infos[0]:
+            if self.curiosity is None or self.curiosity.receipt is not infos[0]["intrinsic_reward"]:
+                self.curiosity = Curiosity.behind(infos[0])
+            if self.rescore:
+                self._keep_features()
+        super().add(obs, next_obs, action, reward, done, infos)
+
+    def _keep_features(self) -> None:
+        if self.curiosity is None or self.curiosity.n_envs != self.n_envs:
+            raise ValueError(
+                "rescoring needs one bonus for all envs, in this process; "
+                "wrap the VecEnv in VecCuriosity, not each env in CuriosityWrapper"
+            )
+        if (paid := self.curiosity.paid) is None:
+            return
+        batch = paid.batch
+        if self.seen is None:
+            self.seen = TransitionBuffer(self.rewards.size, batch.obs.shape[1], batch.action.shape[1])
+        self.seen[self.pos * self.n_envs + batch.env] = batch
+        self.factors[self.pos, batch.env], self.scored[self.pos, batch.env] = paid.factor, True
+
+    def bonus(self, steps: Array, envs: Array) -> Array:
+        """The bonus to learn from, for these entries of the buffer."""
+        bonuses, scored = self.bonuses[steps, envs], self.scored[steps, envs]
+        if self.curiosity is not None and self.seen is not None and scored.any():
+            steps, envs = steps[scored], envs[scored]
+            batch = self.seen[steps * self.n_envs + envs]
+            bonuses[scored] = self.curiosity.rescore(batch, self.factors[steps, envs])
+        return bonuses
+
+    def sample(self, batch_size: int, env: VecNormalize | None = None) -> Any:
+        # SB3 draws its indices in private, and every buffer of its then reads `self.rewards[steps, envs]`.
+        stored = self.rewards
+        self.rewards = _Lookup(lambda *at: stored[at] - self.bonuses[at] + self.bonus(*at))  # type: ignore[assignment]
+        try:
+            return super().sample(batch_size, env)
+        finally:
+            self.rewards = stored
+
+
+class RescoringDictReplayBuffer(RescoringReplayBuffer, DictReplayBuffer):  # type: ignore[misc]
+    """The same for Dict observations."""
+
+
+class RescoringNStepReplayBuffer(RescoringReplayBuffer, NStepReplayBuffer):
+    """The same for n-step returns: each of the n rewards is rescored."""
+
+
+class CuriousHerReplayBuffer(RescoringReplayBuffer, HerReplayBuffer):  # type: ignore[misc]
+    """Hindsight replay in which relabelled samples carry the bonus and `task_weight` too."""
+
+    def _get_virtual_samples(self, steps: Array, envs: Array, env: VecNormalize | None = None) -> Any:  # type: ignore[override]
+        task_weight = self.curiosity.settings.task_weight if self.curiosity else 1.0
+        relabelling = _Relabelling(task_weight, self.bonus(steps, envs)[:, None], env)
+        wrapped: VecEnv | None = self.env
+        self.env = wrapped and wrapped.unwrapped  # VecCuriosity warns anyone else who relabels
+        try:
+            return super()._get_virtual_samples(steps, envs, relabelling)  # type: ignore[arg-type]
+        finally:
+            self.env = wrapped
+
+
+class _Relabelling:
+    """Takes `VecNormalize`'s place, to add the bonus to relabelled rewards before they are normalised."""
+
+    def __init__(self, task_weight: float, bonuses: Array, env: VecNormalize | None) -> None:
+        self.task_weight, self.bonuses, self.env = task_weight, bonuses, env
+
+    def normalize_obs(self, obs: Any) -> Any:
+        return self.env.normalize_obs(obs) if self.env else obs
+
+    def normalize_reward(self, task_rewards: Array) -> Array:
+        rewards = self.task_weight * task_rewards + self.bonuses
+        return self.env.normalize_reward(rewards) if self.env else rewards
