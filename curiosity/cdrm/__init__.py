@@ -1,5 +1,7 @@
 """The Compressed Data Representation Model."""
 
-from .model import CDRM
+from .langevin import Langevin
+from .model import CDRM, Modes
+from .settings import CDRMSettings
 
-__all__ = ["CDRM"]
+__all__ = ["CDRM", "CDRMSettings", "Langevin", "Modes"]

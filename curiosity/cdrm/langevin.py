@@ -1,25 +1,33 @@
 """Langevin dynamics on a landscape: the negatives of the contrastive loss, and Algorithm 1's search."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from .network import Landscape, log_bumps
+from ..estimator import require_counts
+from .network import EPSILON, Bumps, Landscape, log_bumps, normal
 
 
 @dataclass(frozen=True)
 class Langevin:
-    """y <- y + step_size * w^2 * gradient + noise * w * N(0, 1), where w is the landscape's local width."""
+    """Chains that take `steps` steps y <- y + step_size * w^2 * gradient + noise * w * N(0, 1).
+
+    On bumps, w is the local width and each bump starts `samples` chains. On the paper's perceptron, w is 1
+    and `samples` chains start uniformly.
+    """
 
     steps: int
     step_size: float
     noise: float
+    samples: int = 1
 
     def __post_init__(self) -> None:
-        if self.steps < 1 or self.step_size < 0 or self.noise < 0:
-            raise ValueError(f"steps must be at least 1, and step_size and noise at least 0, got {self}")
+        require_counts(steps=self.steps, samples=self.samples)
+        if not (0 <= self.step_size < math.inf and 0 <= self.noise < math.inf):
+            raise ValueError(f"step_size and noise must be finite and at least 0, got {self}")
 
     def step(
         self, landscape: Landscape, y: Tensor, generator: torch.Generator
@@ -27,17 +35,36 @@ class Langevin:
         """Returns the new candidates, and the centre and width of the Gaussian that each was drawn from."""
         gradient, width = landscape.slope(y)
         centre, spread = y + self.step_size * width.square() * gradient, self.noise * width
-        return centre + spread * _normal(y, generator), centre, spread
+        return landscape.clip(centre + spread * normal(y, generator)), centre, spread
+
+    @torch.no_grad()
+    def negatives(self, landscape: Landscape, generator: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
+        """What the last `step` of chains from random starts returns."""
+        y = landscape.scatter(self.samples, generator)
+        for _ in range(self.steps):
+            y, centre, spread = self.step(landscape, y, generator)
+        return y, centre, spread
+
+    @torch.no_grad()
+    def search(self, landscape: Landscape) -> tuple[Tensor, Tensor]:
+        """Algorithm 1's chains: the candidates after each step, stacked, and the share of each chain."""
+        generator = torch.Generator().manual_seed(0)  # a query changes no state
+        y, share = landscape.starts(self.samples, generator)
+        return torch.stack([y := self.step(landscape, y, generator)[0] for _ in range(self.steps)]), share
 
 
-def _normal(like: Tensor, generator: torch.Generator) -> Tensor:
-    return torch.randn(like.shape, generator=generator, device=like.device)
+def plain_loss(
+    landscape: Landscape, positives: Tensor, langevin: Langevin, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """The paper's -log(phi(data) + eps) - log(1 - phi(negatives) + eps), and the negatives' mean phi."""
+    phi = landscape.phi(torch.cat([positives[None], langevin.negatives(landscape, generator)[0]]))
+    return -(phi[0] + EPSILON).log().mean() - (1 - phi[1:] + EPSILON).log().mean(), phi[1:].detach().mean()
 
 
 def contrastive_loss(
-    landscape: Landscape, positives: Tensor, langevin: Langevin, generator: torch.Generator
+    landscape: Bumps, positives: Tensor, langevin: Langevin, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
-    """-log rho(data) - log(1 - rho(negatives)), with one Langevin chain from each bump.
+    """-log rho(data) - log(1 - rho(negatives)), with Langevin chains from each bump.
 
     rho is phi with the negatives' own log density taken off its logit (noise-contrastive estimation). Without
     that, the landscape would depend on the sampler, and its spread would not be the noise's.
@@ -45,22 +72,28 @@ def contrastive_loss(
     Returns:
         The loss, and the mean of phi over the negatives.
     """
-    with torch.no_grad():
-        negatives = landscape.centre + landscape.width * _normal(landscape.centre, generator)
-        for _ in range(langevin.steps):
-            negatives, centre, spread = langevin.step(landscape, negatives, generator)
-        candidates = torch.cat([positives[None], negatives])
-        offset = log_bumps(candidates, centre, spread).logsumexp(1)
+    negatives, centre, spread = langevin.negatives(landscape, generator)
+    candidates = torch.cat([positives[None], negatives])
+    offset = log_bumps(candidates, centre, spread).logsumexp(1)
     logit = landscape.logit(candidates)
     contrast = logit - offset
     loss = softplus(-contrast[0]) + softplus(contrast[1:]).sum(0)
     return loss.mean(), logit[1:].detach().sigmoid().mean()
 
 
-def search(landscape: Landscape, langevin: Langevin, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Algorithm 1's chains, started at the bumps. Returns every candidate visited, and its phi."""
-    path = [landscape.centre]
-    for _ in range(langevin.steps):
-        path.append(langevin.step(landscape, path[-1], generator)[0])
-    candidates = torch.cat(path)
-    return candidates, landscape.logit(candidates).sigmoid()
+def find_modes(landscape: Landscape, langevin: Langevin, alpha: float, most: int) -> tuple[Tensor, Tensor]:
+    """Groups the valid ends of the chains into up to `most` modes. Returns their peaks and their shares.
+
+    An end belongs to a higher peak unless the odds fall to under half its own on the straight way there.
+    """
+    path, share = langevin.search(landscape)
+    ends, peaks, shares = path[-1], [], []
+    height, free = landscape.logit(ends), landscape.phi(ends) > alpha
+    for _ in range(most):
+        peak = ends.take_along_dim(height.where(free, -math.inf).argmax(0)[None, :, None], 0)
+        lowest = torch.stack([landscape.logit(ends.lerp(peak, stop / 7)) for stop in range(1, 7)]).amin(0)
+        joined = free & (lowest > height - math.log(2))
+        free = free & ~joined
+        peaks.append(peak[0])
+        shares.append((share * joined).sum(0))
+    return torch.stack(peaks), torch.stack(shares)[:, :, None].expand(most, *ends.shape[1:])

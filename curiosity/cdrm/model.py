@@ -1,77 +1,100 @@
 """The Compressed Data Representation Model (CDRM), for data sets and for streams."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numba
 import numpy as np
 import torch
-from scipy.spatial import KDTree
+from numpy.typing import ArrayLike
+from torch import Tensor
 
-from ..estimator import Estimator
+from ..estimator import Estimator, Seed, require_counts
 from ..networks import torch_generator
 from ..transitions import Array
 from .density import Density, Metric
-from .langevin import Langevin, contrastive_loss, search
+from .encoder import ImageEncoder, is_image
+from .langevin import contrastive_loss, find_modes, plain_loss
 from .memory import Reservoir, standardize
-from .network import MembershipNetwork
+from .network import MembershipNetwork, Summary
+from .paper import KernelDensity, Perceptron, Visited
+from .settings import PRESETS, CDRMSettings
+from .support import Support
 
 MAX_JOINT_OUTPUTS = 4
 NO_DATA = 0.1
-"""The kernel count below which a query has no data."""
+"""The kernel count below which a focused model has no data."""
 
 
 @dataclass(frozen=True)
-class CDRMSettings:
-    hidden: tuple[int, ...] = (128, 128)
-    bumps: int = 5
-    min_width: float = 0.003
-    joint: bool | None = None
-    autoregressive: bool = False
-    fit_steps: int = 2000
-    stream_steps: int = 20
-    batch_size: int = 256
-    learning_rate: float = 3e-3
-    negatives: Langevin = Langevin(steps=1, step_size=0.5, noise=2.0)
-    inference: Langevin = Langevin(steps=5, step_size=1.0, noise=0.0)
-    alpha: float = 0.4
-    centres: int = 4096
-    device: str = "cpu"
+class Modes:
+    """The distinct outcomes of `n` queries, heaviest first. Both arrays are `(n, bumps, *y_shape)`.
+
+    Attributes:
+        value: Each mode's peak in `y`'s units; NaN where there are no more modes.
+        weight: Each mode's share of the outcomes, or 0. Joint outputs have the same shares.
+    """
+
+    value: Array
+    weight: Array
 
 
 @numba.njit(cache=True, error_model="numpy")
-def _epistemic(count: Array, peak: Array, heeded: Array, alpha: float) -> Array:
+def _epistemic(count: Array, peak: Array, heeded: Array, alpha: float, no_data: float) -> Array:
     """1 / sqrt(1 + neighbours * confidence), or 1 where there is no data or no valid output."""
     epistemic = np.ones(len(count))
     for row in range(len(count)):
         confidence = 0.0
         for output in range(len(heeded)):
             confidence += peak[row, output] * heeded[output]
-        if count[row] > NO_DATA and confidence > alpha:
+        if count[row] > no_data and confidence > alpha:
             epistemic[row] = (1 + count[row] * confidence) ** -0.5
     return epistemic
 
 
 class CDRM(Estimator):
-    """Learns which outputs are valid for an input, and how much data stands behind that."""
+    """Learns which outputs are valid for an input, and how much data stands behind that (An et al., 2025).
 
-    def __init__(self, seed: int | np.random.Generator | None = None, **settings: Any) -> None:
-        self.settings = CDRMSettings(**settings)
+    Args:
+        seed: Fixes all randomness.
+        preset: `"default"`, or `"paper"` for Equations 4 and 5 and Algorithm 1 as published.
+        **settings: Fields of `CDRMSettings`, which override the preset's.
+    """
+
+    def __init__(self, seed: Seed = None, preset: str = "default", **settings: Any) -> None:
         super().__init__(seed)
+        if preset not in PRESETS:
+            raise ValueError(f"preset must be one of {', '.join(PRESETS)}, got {preset!r}")
+        self.settings = CDRMSettings(**PRESETS[preset] | settings)
+
+    def _arguments(self) -> dict[str, Any]:
+        return asdict(self.settings)
+
+    def _network(self, x_size: int, y_size: int) -> Any:
+        chosen = self.settings
+        encoder = ImageEncoder(self.x_shape or (), self.rng) if self.images else None
+        sizes = [encoder.size if encoder else x_size, *chosen.hidden, y_size]
+        if chosen.head == "mlp":
+            return Perceptron(sizes, self.rng, encoder)
+        if chosen.autoregressive and sizes[0] < y_size:
+            raise ValueError(f"autoregressive needs an input for each output, got {x_size} for {y_size}")
+        joint = y_size <= MAX_JOINT_OUTPUTS if chosen.joint is None else chosen.joint
+        return MembershipNetwork(
+            sizes, chosen.bumps, joint, chosen.min_width, chosen.autoregressive, self.rng, encoder
+        )
 
     def _build(self, x_size: int, y_size: int) -> None:
         chosen = self.settings
-        joint = y_size <= MAX_JOINT_OUTPUTS if chosen.joint is None else chosen.joint
-        sizes = [x_size, *chosen.hidden, y_size]
-        self.network = MembershipNetwork(
-            sizes, chosen.bumps, joint, chosen.min_width, chosen.autoregressive, self.rng
-        )
-        self.network.to(chosen.device)
+        self.images = is_image(self.x_shape or ())
+        self.network = self._network(x_size, y_size).to(chosen.device)
         self.optimizer = torch.optim.Adam(self.network.parameters(), chosen.learning_rate, fused=True)
-        self.generator = torch_generator(self.rng, chosen.device)
-        self.summary = self.network.freeze()
+        self.generator = torch_generator(self.rng)
+        self._summarize()
         self.reservoir = Reservoir(x_size + y_size)
-        self.density = Density(x_size, chosen.centres)
+        affordable = 2**24 // x_size + 64 if self.images else chosen.centres  # a centre keeps all its pixels
+        self.density = Density(x_size, min(chosen.centres, affordable))
+        self.support, self.kde = Support(self.density), KernelDensity()
         self.x_size = x_size
         self.mean, self.scale = np.zeros(x_size + y_size), np.ones(x_size + y_size)
         self.heeded = np.full(y_size, 1 / y_size)
@@ -104,30 +127,45 @@ class CDRM(Estimator):
     def _rescale(self) -> None:
         rows, self.scaled_at = self.reservoir.kept, self.reservoir.seen
         self.mean, self.scale = self.reservoir.units()
+        inputs = slice(self.x_size)
+        if self.images:  # a convolution needs all pixels in one unit
+            self.mean[inputs], self.scale[inputs] = rows[:, inputs].mean(), rows[:, inputs].std() or 1.0
         if not self.focused:
-            centre = self.mean[: self.x_size]
-            metric = Metric.weighted(centre, centre, 1 / self.scale[: self.x_size])
-            points = np.unique(metric(rows[:, : self.x_size]), axis=0)
-            gaps = KDTree(points).query(points[:: len(points) // 256 + 1], k=[min(4, len(points))])[0]
-            metric.matrix /= np.median(gaps) or 1.0
-            self.density.focus(metric)
+            self.support.calibrate(rows[:, inputs], self.mean[inputs], self.scale[inputs])
+        if not self.settings.closed_form:
+            self.kde.calibrate(rows[:, inputs], self.settings.bandwidth)
 
+    def _summarize(self) -> None:
+        if self.settings.head == "bumps":
+            self.summary = Summary(self.network)
+
+    def _tensor(self, rows: Array) -> Tensor:
+        return torch.from_numpy(standardize(rows, self.mean, self.scale)).to(self.settings.device)
+
+    def _read(self, rows: Array) -> tuple[Any, Tensor]:
+        """The landscape over each row's x, and the row's y as a candidate."""
+        both = self._tensor(rows)
+        y = both[:, self.x_size :].T.unflatten(0, (-1, self.network.group))
+        return self.network(both[:, : self.x_size]), y
+
+    @torch.enable_grad()
     def train(self, fresh: Array, steps: int, anneal: bool = False) -> None:
         """Takes gradient steps on batches that are half `fresh` rows and half remembered ones."""
         chosen = self.settings
+        criterion = contrastive_loss if chosen.nce else plain_loss
+        if chosen.head == "mlp":
+            ranges = np.array([self.reservoir.low, self.reservoir.high])
+            self.network.box.copy_(self._tensor(ranges)[:, self.x_size :])
         for step in range(steps):
-            batch = self.reservoir.batch(fresh, chosen.batch_size, self.rng)
-            rows = torch.from_numpy(standardize(batch, self.mean, self.scale)).to(chosen.device)
-            positives = rows[:, self.x_size :].T.unflatten(0, (-1, self.network.group))
-            landscape = self.network(rows[:, : self.x_size])
-            loss, negative_phi = contrastive_loss(landscape, positives, chosen.negatives, self.generator)
+            landscape, positives = self._read(self.reservoir.batch(fresh, chosen.batch_size, self.rng))
+            loss, negative_phi = criterion(landscape, positives, chosen.negatives, self.generator)
             self.optimizer.param_groups[0]["lr"] = chosen.learning_rate * (1 - anneal * step / steps)
             self.optimizer.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
             self.optimizer.step()
             self.losses = {"contrastive_loss": loss.item(), "negative_phi": negative_phi.item()}
-        self.summary = self.network.freeze()
+        self._summarize()
 
     def moments(self, x: Array) -> tuple[Array, Array, Array]:
         """The network's mean and AU of each output in `y`'s units, and its peak phi, for unchecked rows."""
@@ -138,15 +176,115 @@ class CDRM(Estimator):
     def uncertainty(self, x: Array) -> tuple[Array, Array]:
         """EU `(n,)` and the network's AU `(n, k)` for unchecked rows: `predict` without the search."""
         _, aleatoric, peak = self.moments(x)
-        return _epistemic(self.density.count(x), peak, self.heeded, self.settings.alpha), aleatoric
+        if self.focused:
+            count, no_data = self.density.count(x), NO_DATA
+        else:
+            low, high = self.reservoir.low[: self.x_size], self.reservoir.high[: self.x_size]
+            count, no_data = self.support.count(x, low, high), 0.0
+        return _epistemic(count, peak, self.heeded, self.settings.alpha, no_data), aleatoric
 
     @torch.no_grad()
     def _predict(self, x: Array) -> tuple[Array, Array, Array]:
+        if not self.settings.closed_form:
+            bases = self.kde.base(x, self.reservoir.kept[:, : self.x_size])
+            answers = [found.equation_5(base) for found, base in zip(self._visit(x), bases, strict=True)]
+            prediction, epistemic, aleatoric = map(np.array, zip(*answers, strict=True))
+            return prediction, epistemic, aleatoric
         epistemic, aleatoric = self.uncertainty(x)
-        device = self.settings.device
-        landscape = self.network(torch.from_numpy(standardize(x, self.mean, self.scale)).to(device))
-        candidates, phi = search(landscape, self.settings.inference, torch.Generator(device).manual_seed(0))
-        best = candidates.take_along_dim(phi.argmax(0)[None, :, None], 0).flatten(0, 2).T.numpy(force=True)
-        prediction = best * self.scale[self.x_size :] + self.mean[self.x_size :]
+        landscape = self.network(self._tensor(x))
+        path = self.settings.inference.search(landscape)[0].flatten(0, 1)
+        best = path.take_along_dim(landscape.logit(path).argmax(0)[None, :, None], 0)
+        prediction, aleatoric = self.reservoir.confine(self._outputs(best)[:, 0], aleatoric)
         prediction[epistemic == 1] = aleatoric[epistemic == 1] = np.nan
         return prediction, epistemic, aleatoric
+
+    def _visit(self, x: Array) -> Iterator[Visited]:
+        """Runs Algorithm 1 for each row."""
+        for row in x:
+            landscape = self.network(self._tensor(row[None]))
+            path = self.settings.inference.search(landscape)[0]
+            candidates, shape = path.flatten(0, 1), path.shape[:2]
+            phi = landscape.phi(candidates).amin(1).view(shape).double().numpy(force=True)
+            yield Visited.collect(self._outputs(candidates).reshape(*shape, -1), phi, self.settings.alpha)
+
+    def _outputs(self, candidates: Tensor) -> Array:
+        """Candidates as `(n, candidates, k)` in `y`'s units, inside the range seen."""
+        outputs = slice(self.x_size, None)
+        y = _by_query(candidates) * self.scale[outputs] + self.mean[outputs]
+        return y.clip(self.reservoir.low[outputs], self.reservoir.high[outputs])
+
+    def _shaped(self, chunks: list[Array]) -> Array:
+        return np.concatenate(chunks).reshape(-1, chunks[0].shape[1], *self.y_shape)
+
+    @torch.no_grad()
+    def membership(self, x: ArrayLike, y: ArrayLike) -> Array:
+        """The network's phi for each pair, `(n,)`, or its least over outputs that are not joint.
+
+        A pair is valid where this is above `alpha` and `predict` finds data.
+        """
+        queries = self._queries(x)
+        rows = np.hstack([queries, self._pairs(x, y)[1].reshape(len(queries), -1)])
+        pairs = map(self._read, self._chunks(rows))
+        return torch.cat([landscape.phi(y[None])[0].amin(0) for landscape, y in pairs]).cpu().double().numpy()
+
+    @torch.no_grad()
+    def sample(self, x: ArrayLike, count: int = 1, seed: Seed = None, extrapolate: bool = False) -> Array:
+        """Draws outputs for each row of `x`, `(n, count, *y_shape)`, and NaN where there is no data.
+
+        Args:
+            x: The queries.
+            count: How many outputs to draw for each.
+            seed: For the draws. The model's own generator is left alone.
+            extrapolate: Whether to draw the network's guess where there is no data. Needs `closed_form`.
+        """
+        require_counts(count=count)
+        queries, rng = self._queries(x), np.random.default_rng(seed)
+        if not self.settings.closed_form:
+            nothing = np.full((1, len(self.heeded)), np.nan)
+            sets = (found.valid if len(found.valid) else nothing for found in self._visit(queries))
+            return self._shaped([rng.choice(valid, (1, count)) for valid in sets])
+        generator, chunks = torch_generator(rng), []
+        for chunk in self._chunks(queries):
+            landscape = self.network(self._tensor(chunk))
+            chunks.append(self._outputs(landscape.draw(count, self.settings.min_width, generator)))
+            if not extrapolate:
+                chunks[-1][self.uncertainty(chunk)[0] == 1] = np.nan
+        return self._shaped(chunks)
+
+    @torch.no_grad()
+    def valid_set(self, x: ArrayLike, count: int = 256) -> list[Array]:
+        """For each row of `x`, distinct outputs with phi above `alpha`, `(m, *y_shape)`; none without data.
+
+        They are the valid ones of `count` samples or, without `closed_form`, all that Algorithm 1 visits.
+        """
+        queries = self._queries(x)
+        if not self.settings.closed_form:
+            return [found.valid.reshape(-1, *self.y_shape) for found in self._visit(queries)]
+        sets = []
+        for row, drawn in zip(queries, self.sample(x, count, seed=0), strict=True):
+            y = np.unique(drawn[~np.isnan(drawn.reshape(count, -1)[:, 0])], axis=0)
+            standard = (y.reshape(len(y), len(self.heeded)) - self.mean[len(row) :]) / self.scale[len(row) :]
+            candidates = torch.from_numpy(standard).float().unflatten(1, (-1, self.network.group))[..., None]
+            phi = self.network(self._tensor(row[None])).phi(candidates.to(self.settings.device))
+            sets.append(y[phi.amin((1, 2)).numpy(force=True) > self.settings.alpha])
+        return sets
+
+    @torch.no_grad()
+    def modes(self, x: ArrayLike, min_weight: float = 0.02) -> Modes:
+        """The separate peaks of the valid set of each row of `x`, of those with at least `min_weight`."""
+        chosen, values, weights = self.settings, [], []
+        for chunk in self._chunks(self._queries(x)):
+            landscape = self.network(self._tensor(chunk))
+            peaks, shares = find_modes(landscape, chosen.inference, chosen.alpha, chosen.bumps)
+            shares, order = shares.sort(dim=0, descending=True, stable=True)
+            values.append(self._outputs(peaks.take_along_dim(order, 0)))
+            weights.append(_by_query(shares))
+            if chosen.closed_form:
+                weights[-1][self.uncertainty(chunk)[0] == 1] = 0
+        value, weight = self._shaped(values), self._shaped(weights)
+        absent = (weight < min_weight) | (weight == 0)
+        return Modes(np.where(absent, np.nan, value), np.where(absent, 0.0, weight))
+
+
+def _by_query(candidates: Tensor) -> Array:
+    return candidates.flatten(1, 2).permute(2, 0, 1).cpu().double().numpy()

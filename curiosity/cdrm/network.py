@@ -5,6 +5,8 @@ closed-form gradient, and can be as sharp as the data are.
 """
 
 import math
+from abc import ABC, abstractmethod
+from itertools import pairwise
 from typing import Any
 
 import numba
@@ -19,6 +21,12 @@ BOX = 6.0
 """The side of the reference box, in standard deviations of y. phi = p / (p + 1 / volume of the box)."""
 LOG_PEAK = math.log(BOX / math.sqrt(2 * math.pi))
 MAX_LOG_WIDTH = 3.0
+EPSILON = 1e-6
+
+
+def normal(like: Tensor, generator: torch.Generator) -> Tensor:
+    """Drawn on the CPU, so that a saved generator serves any device."""
+    return torch.randn(like.shape, generator=generator).to(like.device)
 
 
 def log_bumps(y: Tensor, centre: Tensor, width: Tensor) -> Tensor:
@@ -27,12 +35,38 @@ def log_bumps(y: Tensor, centre: Tensor, width: Tensor) -> Tensor:
     return (LOG_PEAK - width.log()).sum(-2) - 0.5 * (z * z).sum(-2)
 
 
-class Landscape:
-    """The logit of phi over y, for a batch of x.
+class Landscape(ABC):
+    """Phi over y, for a batch of x.
 
     Outputs come in groups: those of one group share their bumps, so their modes go together. Candidates are
     `(candidates, groups, outputs in a group, n)`. The batch comes last so that small sums use SIMD.
     """
+
+    @abstractmethod
+    def logit(self, y: Tensor) -> Tensor:
+        """The logit of phi, `(candidates, groups, n)`."""
+
+    @abstractmethod
+    def slope(self, y: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradient to climb, and the local width that a Langevin step is scaled to."""
+
+    @abstractmethod
+    def scatter(self, samples: int, generator: torch.Generator) -> Tensor:
+        """Random first candidates."""
+
+    @abstractmethod
+    def starts(self, samples: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """The first candidates of a search, and the share of the outcomes that each stands for."""
+
+    def clip(self, y: Tensor) -> Tensor:
+        return y
+
+    def phi(self, y: Tensor) -> Tensor:
+        return self.logit(y).sigmoid().clamp(EPSILON, 1 - EPSILON)
+
+
+class Bumps(Landscape):
+    """A landscape whose odds are a sum of Gaussian bumps. Chains climb the logit, `samples` from each bump."""
 
     def __init__(self, log_weight: Tensor, centre: Tensor, width: Tensor) -> None:
         self.log_weight, self.centre, self.width = log_weight, centre, width
@@ -41,10 +75,24 @@ class Landscape:
         return (self.log_weight + log_bumps(y, self.centre, self.width)).logsumexp(1)
 
     def slope(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        """The logit's gradient, and the local width that a Langevin step should be scaled to."""
         share = (self.log_weight + log_bumps(y, self.centre, self.width)).softmax(1)
         precision = share[..., None, :] / self.width.square()
         return (precision * (self.centre - y[:, None])).sum(1), precision.sum(1).rsqrt()
+
+    def scatter(self, samples: int, generator: torch.Generator) -> Tensor:
+        noise = normal(self.centre.expand(samples, *self.centre.shape), generator)
+        return (self.centre + self.width * noise).flatten(0, 1)
+
+    def starts(self, samples: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        y = torch.cat([self.centre, self.scatter(samples - 1, generator)])
+        return y, self.log_weight.exp().repeat(samples, 1, 1) / samples
+
+    def draw(self, count: int, min_width: float, generator: torch.Generator) -> Tensor:
+        """Exact samples, where a chain would stay in its mode. Their spread is AU, so it omits `min_width`."""
+        level = torch.rand(count, 1, *self.log_weight.shape[1:], generator=generator).to(self.width.device)
+        bump = (self.log_weight[:-1].exp().cumsum(0) <= level).sum(1)[:, :, None]
+        centre, width = self.centre.take_along_dim(bump, 0), self.width.take_along_dim(bump, 0)
+        return centre + ((width - min_width) * (width + min_width)).sqrt() * normal(centre, generator)
 
 
 def _trunk(x: Any, weights: Any, biases: Any, lean: Any) -> Any:
@@ -98,6 +146,7 @@ class MembershipNetwork(nn.Module):
         min_width: Of a bump.
         autoregressive: Whether output d may lean directly on input d, as a change does on its feature.
         rng: For the first weights.
+        encoder: Turns x into the features that the first size counts.
     """
 
     def __init__(
@@ -108,11 +157,13 @@ class MembershipNetwork(nn.Module):
         min_width: float,
         autoregressive: bool,
         rng: np.random.Generator,
+        encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
+        self.encoder = encoder
         *inputs, outputs = sizes
         self.group, self.min_width = outputs if joint else 1, min_width
-        layers = [linear(a, b, rng, 2**0.5) for a, b in zip(inputs, inputs[1:], strict=False)]
+        layers = [linear(a, b, rng, 2**0.5) for a, b in pairwise(inputs)]
         layers.append(linear(inputs[-1], 3 * bumps * outputs, rng, 0.1))
         self.weights = nn.ParameterList(layer.weight.detach().T.contiguous() for layer in layers)
         self.biases = nn.ParameterList(layer.bias for layer in layers)
@@ -122,14 +173,11 @@ class MembershipNetwork(nn.Module):
             self.biases[-1].view(3, bumps, outputs)[0] += torch.linspace(-0.5, 0.5, bumps)[:, None]
             self.lean[-1] = -0.7  # the change of white noise, in its own standard deviations
 
-    def forward(self, x: Tensor) -> Landscape:
-        raw = _trunk(x, list(self.weights), list(self.biases), self.lean)
+    def forward(self, x: Tensor) -> Bumps:
+        raw = _trunk(self.encoder(x) if self.encoder else x, list(self.weights), list(self.biases), self.lean)
         centre, log_width, weight = raw.permute(1, 2, 3, 0).contiguous().unflatten(2, (-1, self.group))
         width = self.min_width + log_width.clamp(max=MAX_LOG_WIDTH).exp()
-        return Landscape(weight[:, :, 0].log_softmax(0), centre, width)
-
-    def freeze(self) -> "Summary":
-        return Summary(self)
+        return Bumps(weight[:, :, 0].log_softmax(0), centre, width)
 
 
 class Summary:
@@ -140,7 +188,11 @@ class Summary:
         self.biases = tuple(bias.numpy(force=True) for bias in network.biases)
         self.lean = network.lean.numpy(force=True)
         self.group, self.min_width = network.group, network.min_width
+        self.encoder = network.encoder
 
     def __call__(self, x: Array) -> tuple[Array, Array, Array]:
         """For each output, `(n, outputs)`: the landscape's mean, its standard deviation, and phi at its peak."""
+        if self.encoder is not None:
+            with torch.no_grad():
+                x = self.encoder(torch.from_numpy(x).to(next(self.encoder.parameters()))).numpy(force=True)
         return _moments(_compiled_trunk(x, self.weights, self.biases, self.lean), self.group, self.min_width)

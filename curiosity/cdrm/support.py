@@ -1,0 +1,69 @@
+"""Where a data set has data: the bandwidth of EU's counts, and the gate that says "no data"."""
+
+import math
+
+import numba
+import numpy as np
+
+from ..transitions import Array
+from .density import MAX_DIMENSIONS, Density, Metric, kernel_sum, squared_distances
+
+PROBES = 512
+
+
+@numba.njit(cache=True)
+def _count_within(points: Array, centres: Array, weights: Array, bandwidth: float, reach: float) -> Array:
+    counts, distances = np.zeros(len(points)), np.empty(len(weights), np.float32)
+    for row in range(len(points)):
+        squared_distances(points[row], centres, distances)
+        if (distances <= reach**2).any():
+            counts[row] = kernel_sum(distances, weights, bandwidth)
+    return counts
+
+
+def _gaps(points: Array) -> Array:
+    """From some of the points to their nearest and third nearest others, `(2, probes)`."""
+    columns, distances = np.ascontiguousarray(points.T), np.empty(len(points), np.float32)
+    ranks, gaps = np.minimum([1, 3], len(points) - 1), []
+    for point in points[:: len(points) // PROBES + 1]:
+        squared_distances(point, columns, distances)
+        gaps.append(np.sort(np.partition(distances, ranks[1])[: ranks[1] + 1])[ranks])
+    return np.sqrt(gaps).T
+
+
+class Support:
+    """Counts the rows near a query, and 0 where a new row from the same source would hardly ever fall.
+
+    That is beyond the gaps that the rows leave among themselves, or beyond an input's range. The range
+    finds an edge far more sharply than any distance, but among many inputs one is always at a record, so
+    wide data go without it.
+    """
+
+    def __init__(self, density: Density) -> None:
+        self.density = density
+        self.gap = 0.0
+        self.margins = np.zeros((2, density.rows.shape[1]))
+
+    def calibrate(self, x: Array, mean: Array, scale: Array) -> None:
+        """Sets the bandwidth to the typical distance to a third neighbour, and the gate to the rare gaps."""
+        metric = Metric.weighted(mean, mean, 1 / scale)
+        nearest, third = _gaps(np.unique(metric(x), axis=0))
+        bandwidth = float(np.median(third)) or 1.0
+        metric.matrix /= bandwidth
+        self.density.focus(metric)
+        # Twice as far beyond the median as the 99th percentile: an exponential tail leaves 1 in 5,000.
+        self.gap = float(2 * np.quantile(nearest, 0.99) - np.median(nearest)) / bandwidth
+        if x.shape[1] <= MAX_DIMENSIONS:
+            ordered, rank = np.sort(x, axis=0), min(5, len(x) - 1)
+            tails = np.array([ordered[rank] - ordered[0], ordered[-1] - ordered[-1 - rank]])
+            # The last term lets the float32 copy of a constant or a discrete value pass.
+            self.margins = 3 * tails + (tails == 0) * 1e-7 * abs(ordered[[0, -1]])
+
+    def count(self, x: Array, low: Array, high: Array) -> Array:
+        """About how many rows lie within a bandwidth of each row of `x`, given the inputs' ranges."""
+        density, reach = self.density, math.hypot(self.gap, self.density.radius)
+        weights = density.weights[: density.size]
+        counts = _count_within(density.metric(x), density.centres, weights, density.bandwidth, reach)
+        if x.shape[1] <= MAX_DIMENSIONS:
+            counts *= ((low - self.margins[0] <= x) & (x <= high + self.margins[1])).all(axis=1)
+        return counts
