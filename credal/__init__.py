@@ -1,5 +1,6 @@
 """Lower and upper expectations and returns over sets of distributions, by branching Metropolis-Hastings."""
 
+from .curve import chain_curve
 from .expectation import expectation_bounds, lower_expectation, upper_expectation
 from .families import IDM, Beta, Gamma, Normal, Poisson
 from .logged import logged_return_bounds
@@ -24,6 +25,7 @@ __all__ = [
     "Result",
     "Settings",
     "Upper",
+    "chain_curve",
     "expectation_bounds",
     "logged_return_bounds",
     "lower_expectation",

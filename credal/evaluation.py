@@ -22,16 +22,10 @@ class Evaluator:
         f: Callable[..., Any],
         credal_set: CredalSet,
         settings: Settings,
-        rng: np.random.Generator,
-        advance: Callable[[int], None],
+        advance: Callable[[int], None] = lambda evaluations: None,
     ) -> None:
-        self._f, self._credal_set, self._settings, self._rng, self._advance = (
-            f,
-            credal_set,
-            settings,
-            rng,
-            advance,
-        )
+        self._f, self._credal_set, self._settings, self._advance = f, credal_set, settings, advance
+        self._rng = np.random.default_rng(settings.seed).spawn(1)[0]  # independent of the points' generator
         self.count = 0
         self._least, self._greatest, self._binary = np.inf, -np.inf, True
 

@@ -46,14 +46,14 @@ def expectation_bounds(f: Callable[..., Any], credal_set: CredalSet, **options: 
 
 def _estimate(f: Callable[..., Any], credal_set: CredalSet, settings: Settings, *kinds: type[Result]) -> list:
     settings.check(credal_set)
-    for_seeds, for_points = np.random.default_rng(settings.seed).spawn(2)
+    rng = np.random.default_rng(settings.seed)
     console = Console(stderr=True)
     with Progress(
         console=console, transient=True, disable=not (settings.progress and console.is_terminal)
     ) as bar:
         total = None if settings.walk else settings.n + len(kinds) * settings.n_fresh
         advance = partial(bar.advance, bar.add_task("Evaluating", total=total))
-        task = Task(Evaluator(f, credal_set, settings, for_seeds, advance), credal_set, settings, for_points)
+        task = Task(Evaluator(f, credal_set, settings, advance), credal_set, settings, rng)
         results = [_result(task, kind) for kind in kinds]
     for problem in dict.fromkeys(problem for result in results for problem in result.problems):
         warnings.warn(problem, ConvergenceWarning, stacklevel=3)

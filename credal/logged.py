@@ -22,7 +22,7 @@ def logged_return_bounds(returns: ArrayLike, return_range: Sequence[float], s: f
         s: The priors' weight.
 
     Returns:
-        Both posterior means, and an interval that holds the 95% credible interval of every prior.
+        Both posterior means, and the hull of all priors' 95% credible intervals (through `low_end`).
     """
     worst, best = ends("return_range", return_range).tolist()
     strength = float(ends("s", s, above=0)[1])

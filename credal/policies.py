@@ -4,7 +4,7 @@ import inspect
 import os
 import pickle
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -41,18 +41,10 @@ class Actor:
         self._masked = self.batched and "action_masks" in inspect.signature(policy.predict).parameters
         self._memory: Any = None
 
-    @contextmanager
-    def playing(self, seed: int) -> Iterator[None]:
-        """Start new episodes: forget recurrent state, and seed sampled actions in a forked generator."""
+    def playing(self, seed: int) -> AbstractContextManager:
+        """Start new episodes: forget recurrent state, and seed sampled actions."""
         self._memory = None
-        if self._deterministic or not self.batched:
-            yield
-            return
-        import torch
-
-        with torch.random.fork_rng():
-            torch.manual_seed(seed)
-            yield
+        return nullcontext() if self._deterministic or not self.batched else _torch_seeded(seed)
 
     def __call__(self, observations: Sequence[Any], envs: Sequence[Any] = ()) -> Sequence[Any]:
         """Return an action for each observation. ``envs`` give action masks, if the policy takes them."""
@@ -74,6 +66,16 @@ class Actor:
         return self._normaliser.normalize_obs(observation) if self._normaliser else observation
 
 
+@contextmanager
+def _torch_seeded(seed: int) -> Iterator[None]:
+    """SB3 draws from torch's global generator, so seed that and put it back."""
+    import torch
+
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        yield
+
+
 def _load(path: str | os.PathLike) -> tuple[dict[str, Any], Any]:
     """Rebuild the policy alone, which works whatever algorithm saved it."""
     from stable_baselines3.common.save_util import load_from_zip_file
@@ -82,9 +84,9 @@ def _load(path: str | os.PathLike) -> tuple[dict[str, Any], Any]:
     if not record or "policy" not in weights:
         raise ValueError(f"{path} is not a saved Stable-Baselines3 model")
     options = record["policy_kwargs"] | ({"use_sde": True} if record.get("use_sde") else {})
-    policy = record["policy_class"](
-        record["observation_space"], record["action_space"], lambda _: 0.0, **options
-    )
+    spaces = record["observation_space"], record["action_space"]
+    with _torch_seeded(0):
+        policy = record["policy_class"](*spaces, lambda _: 0.0, **options)
     policy.load_state_dict(weights["policy"])
     return record, policy
 

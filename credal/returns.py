@@ -106,6 +106,8 @@ class Episodes:
     max_steps: int | None = None
 
     def __post_init__(self) -> None:
+        # Other processes have not registered the user's envs.
+        self._spec = gym.registry.get(self.env) if isinstance(self.env, str) else None
         require_discount(self.gamma)
         if self.max_steps is not None:
             require_integer("max_steps", self.max_steps, 1)
@@ -132,11 +134,11 @@ class Episodes:
         if not isinstance(self.env, str):
             return self.env(*args, **kwargs)
         try:
-            return gym.make(self.env, disable_env_checker=True, **kwargs)
+            return gym.make(self._spec or self.env, disable_env_checker=True, **kwargs)
         except TypeError as error:
             cause = error.__context__ or error
             raise ValueError(
-                f"{self.env} cannot be built with {sorted(kwargs)} (see configure): {cause}"
+                f"{self.env} cannot be built with {[*kwargs]} (see configure): {cause}"
             ) from error
 
     def _play(self, envs: list[gym.Env], seeds: list[int]) -> np.ndarray:

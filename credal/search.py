@@ -136,37 +136,3 @@ def _narrow(
             if live == 1:
                 first, origin, sums[0] = t + 1, states[0], 0.0
     return agreed, least, left[:n_left].copy(), cut
-
-
-def sweep(pool: Pool, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the leaves of a one-dimensional set in ``O(n log n)``: their ends, and each chain mean."""
-    start, places, jumps = _jumps(pool, low, high)
-    places, which = np.unique(places, return_inverse=True)
-    sums = start + np.cumsum(np.r_[0, np.bincount(which, jumps)])
-    return np.r_[low, places, high], sums / pool.counted.sum()
-
-
-@njit(cache=True)
-def _jumps(pool: Pool, low: float, high: float) -> tuple[float, np.ndarray, np.ndarray]:
-    """Return the sum at ``low``, and where and by how much it jumps. Neighbours in one state are merged."""
-    runs, normal, ends = [(low, 0)], np.empty(1), np.empty((2, 1))
-    start, places, jumps = 0.0, [0.0][:0], [0.0][:0]
-    for t in range(len(pool.values)):
-        merged = runs[:0]
-        for i, (left, state) in enumerate(runs):
-            ends[0, 0], ends[1, 0] = left, runs[i + 1][0] if i + 1 < len(runs) else high
-            offset = step_plane(pool, state, t, normal)
-            least, most = margin_range(ends, normal, offset)
-            outcome = verdict(least, most)
-            leftmost = t if outcome == ACCEPT or (outcome == SPLIT and normal[0] < 0) else state
-            if not merged or merged[-1][1] != leftmost:
-                merged.append((left, leftmost))
-            if outcome == SPLIT:
-                merged.append((-offset / normal[0], t + state - leftmost))
-        runs = merged
-        if pool.counted[t]:
-            start += pool.values[runs[0][1]]
-            for i in range(1, len(runs)):
-                places.append(runs[i][0])
-                jumps.append(pool.values[runs[i][1]] - pool.values[runs[i - 1][1]])
-    return start, np.array(places), np.array(jumps)
