@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numba
 import numpy as np
 import torch
 from torch import nn
+
+from .transitions import Array
 
 
 def torch_generator(rng: np.random.Generator, device: torch.device | str = "cpu") -> torch.Generator:
@@ -30,10 +33,25 @@ def mlp(sizes: Sequence[int], rng: np.random.Generator, output_gain: float = 1.0
     return nn.Sequential(*layers, linear(sizes[-2], sizes[-1], rng, output_gain))
 
 
-class Network(nn.Module):
-    """An MLP, or an ensemble of them, that learns in torch and answers in NumPy.
+@numba.njit(cache=True, fastmath=True)
+def _infer(x: Array, weights: tuple[Array, ...], biases: tuple[Array, ...]) -> Array:
+    outputs = np.empty((len(weights[0]), len(x), weights[-1].shape[2]), np.float32)
+    for member in range(len(outputs)):
+        values = x
+        for depth in range(len(weights)):
+            last, weight, bias = depth == len(weights) - 1, weights[depth][member], biases[depth][member, 0]
+            values = np.dot(values, weight, outputs[member]) if last else np.dot(values, weight)
+            for row in range(len(values)):
+                for i in range(len(bias)):
+                    total = values[row, i] + bias[i]
+                    values[row, i] = total if last or total > 0 else np.float32(0)
+    return outputs
 
-    On the few rows of one env step, NumPy's calls cost a fraction of torch's.
+
+class Network(nn.Module):
+    """An MLP, or an ensemble of them, that learns in torch and answers in compiled NumPy.
+
+    On the few rows of one env step, torch's calls would cost more than the arithmetic.
 
     Args:
         sizes: The widths of the layers, from input to output.
@@ -43,6 +61,7 @@ class Network(nn.Module):
 
     def __init__(self, sizes: Sequence[int], rng: np.random.Generator, members: int | None = None) -> None:
         super().__init__()
+        self.members = members
         self.layers: list[tuple[nn.Parameter, nn.Parameter]] = []
         for depth, (inputs, outputs) in enumerate(pairwise(sizes)):
             gain = 1.0 if depth == len(sizes) - 2 else 2**0.5
@@ -53,17 +72,17 @@ class Network(nn.Module):
                 (nn.Parameter(weight if members else weight[0]), nn.Parameter(bias if members else bias[0]))
             )
         self.weights = nn.ParameterList(parameter for layer in self.layers for parameter in layer)
-        self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
+        self._arrays: list[tuple[Array, ...]] = []
         self.register_load_state_dict_post_hook(Network._drop_arrays)
 
     def _drop_arrays(self, *_: object) -> None:
         self._arrays.clear()
 
-    def tensor(self, values: np.ndarray | torch.Tensor) -> torch.Tensor:
+    def tensor(self, values: Array | torch.Tensor) -> torch.Tensor:
         """`values` on this network's device."""
         return torch.as_tensor(values, device=self.layers[0][0].device)
 
-    def forward(self, inputs: np.ndarray | torch.Tensor) -> torch.Tensor:
+    def forward(self, inputs: Array | torch.Tensor) -> torch.Tensor:
         self._drop_arrays()  # a gradient step follows
         x = self.tensor(inputs)
         for depth, (weight, bias) in enumerate(self.layers):
@@ -74,11 +93,10 @@ class Network(nn.Module):
                 x = torch.baddbmm(bias, x.expand(len(weight), -1, -1), weight)
         return x
 
-    def infer(self, x: np.ndarray) -> np.ndarray:
-        """What `forward` gives for float32 rows, without gradients."""
+    def infer(self, x: Array) -> Array:
+        """What `forward` gives, without gradients."""
         if not self._arrays:
-            self._arrays += [(w.numpy(force=True), b.numpy(force=True)) for w, b in self.layers]
-        for depth, (weight, bias) in enumerate(self._arrays):
-            x = (np.maximum(x, 0, out=x) if depth else x) @ weight
-            x += bias
-        return x
+            for kind in zip(*self.layers, strict=True):
+                self._arrays.append(tuple(p.numpy(force=True).reshape(-1, *p.shape[-2:]) for p in kind))
+        outputs = _infer(np.ascontiguousarray(x, np.float32), *self._arrays)
+        return outputs if self.members else outputs[0]

@@ -3,8 +3,9 @@
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +22,14 @@ def mean_square(rows: Array) -> Array:
     return np.vecdot(rows, rows) / rows.shape[-1]
 
 
+def _positive(name: str, value: Any, kind: Any) -> Any:
+    with suppress(TypeError, ValueError):
+        number = float(value)  # YAML reads 1e-4 as text
+        if 0 < number < math.inf and kind(number) == number:
+            return kind(number)
+    raise ValueError(f"{name} must be a positive {'integer' if kind is int else 'number'}, got {value!r}")
+
+
 @dataclass(eq=False, kw_only=True)
 class WindowBonus(Bonus):
     """A bonus that keeps the latest transitions, and the statistics of all observations.
@@ -32,15 +41,13 @@ class WindowBonus(Bonus):
     """
 
     memory: int = 4096
-    hidden: int = 128
+    hidden: int = 64
     latent: int = 32
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value = getattr(self, field.name)
-            kind, noun = (Integral, "integer") if field.type is int else (Real, "number")
-            if field.type in (int, float) and not (isinstance(value, kind) and 0 < float(value) < math.inf):
-                raise ValueError(f"{field.name} must be a positive {noun}, got {value!r}")
+            if field.type in (int, float):
+                setattr(self, field.name, _positive(field.name, getattr(self, field.name), field.type))
 
     def setup(self, problem: Problem) -> None:
         self.problem, self.rng = problem, problem.rng
@@ -83,8 +90,8 @@ class NetworkBonus(WindowBonus):
     """
 
     learning_rate: float = 1e-3
-    batch_size: int = 256
-    replay_ratio: float = 1.0
+    batch_size: int = 128
+    replay_ratio: float = 0.5
 
     def setup(self, problem: Problem) -> None:
         self.actions = Moments(problem.action_size)
