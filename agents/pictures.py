@@ -1,0 +1,102 @@
+"""Draws maps of visits, EU and AU."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
+from scipy.ndimage import label
+
+from ..curiosity.transitions import Array
+from ..envs.floor_plan import HIDDEN, NOISY, START, WALL
+from ..envs.rendering import COLOURS
+from .maps import Maps
+
+INK = "#2c3446"
+UNSEEN = "#dcdad5"
+
+
+class Layer(NamedTuple):
+    title: str
+    colours: tuple[str, ...]
+    power: float = 1.0
+
+
+LAYERS = {
+    "visits": Layer("Visits", ("#e2f3fd", "#7cc0e8", "#2b7bd0", "#142c8c"), power=0.45),
+    "epistemic": Layer("Epistemic: worth a visit", ("#fbfdf6", "#b5e3a5", "#2fae7e", "#08635c")),
+    "aleatoric": Layer("Aleatoric: noise", ("#fffaf2", "#fdc98a", "#f0683c", "#a8122f")),
+}
+
+
+def palette(layer: str, top: float) -> ScalarMappable:
+    """The colours of one layer's values, up to `top`."""
+    colours = LinearSegmentedColormap.from_list(layer, LAYERS[layer].colours).with_extremes(bad=UNSEEN)
+    return ScalarMappable(PowerNorm(LAYERS[layer].power, 0, top or 1), colours)
+
+
+def paint(maps: Maps, layer: str, scale_with: Sequence[Maps] = ()) -> tuple[Array, ScalarMappable]:
+    """One layer as RGB bytes, a pixel a cell with the top row first, and its colour scale."""
+    top = max(np.nan_to_num(getattr(each, layer)).max() for each in (maps, *scale_with))
+    scale = palette(layer, top)
+    pixels = scale.to_rgba(np.where(maps.visits > 0, getattr(maps, layer), np.nan), bytes=True)[..., :3]
+    if not maps.cells.size:
+        return pixels[::-1], scale
+    pixels[maps.cells == WALL] = COLOURS[WALL]
+    return pixels, scale
+
+
+def draw_maps(maps: Maps, axes: Sequence[Axes], scale_with: Sequence[Maps] = ()) -> None:
+    """Draws visits, EU and AU on up to three axes.
+
+    Args:
+        maps: What to draw.
+        axes: Where; with one, only the visits are drawn.
+        scale_with: The maps of other runs in the same figure, so that a colour means the same in all.
+    """
+    for layer, ax in zip(LAYERS, axes, strict=False):
+        draw_layer(maps, layer, ax, scale_with)
+
+
+def draw_layer(maps: Maps, layer: str, ax: Axes, scale_with: Sequence[Maps] = ()) -> None:
+    """Draws one of `LAYERS`, with its colour bar. Grey cells were never visited."""
+    pixels, scale = paint(maps, layer, scale_with)
+    ax.set_title(LAYERS[layer].title, color=INK, fontsize=11)
+    if maps.cells.size:
+        ax.imshow(pixels, extent=(*maps.limits[0], *maps.limits[1, ::-1]), interpolation="nearest")
+        _mark_places(ax, maps)
+        ax.set_axis_off()
+    else:
+        ax.imshow(pixels, extent=tuple(maps.limits.flat), interpolation="nearest", aspect="auto")
+        ax.set(xlabel=maps.labels[0], ylabel=maps.labels[1], box_aspect=1)
+        ax.tick_params(labelsize=8)
+    bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.ax.tick_params(which="both", labelsize=8, length=0, labelcolor=INK)
+
+
+def _mark_places(ax: Axes, maps: Maps) -> None:
+    halo = [withStroke(linewidth=2.5, foreground="white")]
+    for cell, name, colour in (NOISY, "TV", "#d6336c"), (HIDDEN, "hidden\nroom", "#c98a00"):
+        areas, count = label(maps.cells == cell)
+        if not count:
+            continue
+        fine = np.kron(areas > 0, np.ones((8, 8)))
+        ax.contour(fine, [0.5], colors=colour, linewidths=1.8, extent=maps.limits.flatten(), origin="lower")
+        y, x = np.argwhere(areas == 1).mean(0) + 0.5
+        ax.text(x, y, name, color=colour, ha="center", va="center", size=9, weight="bold", path_effects=halo)
+    y, x = np.argwhere(maps.cells == START)[0] + 0.5
+    ax.plot(x, y, "o", color="white", markeredgecolor=INK, markersize=6, markeredgewidth=1.5)
+
+
+def maps_figure(maps: Maps, title: str = "") -> Figure:
+    """A figure of the visits, and of EU and AU if a model gave them."""
+    panels = 1 if np.isnan(maps.epistemic).all() else 3
+    figure = Figure((3.9 * panels + 0.3, 4), layout="constrained")
+    draw_maps(maps, figure.subplots(1, panels, squeeze=False)[0].tolist())
+    figure.suptitle(title, color=INK, weight="bold", parse_math=False, wrap=True)
+    return figure
