@@ -3,6 +3,7 @@
 from .curve import chain_curve
 from .expectation import expectation_bounds, lower_expectation, upper_expectation
 from .families import IDM, Beta, Gamma, Normal, Poisson
+from .imagined import imagined_return_bounds
 from .logged import logged_return_bounds
 from .results import Bounds, ConvergenceWarning, Envelope, Lower, Result, Upper
 from .returns import lower_return, return_bounds, upper_return
@@ -27,6 +28,7 @@ __all__ = [
     "Upper",
     "chain_curve",
     "expectation_bounds",
+    "imagined_return_bounds",
     "logged_return_bounds",
     "lower_expectation",
     "lower_return",

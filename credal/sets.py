@@ -73,11 +73,10 @@ class Family(CredalSet):
     def __init__(self, corners: ArrayLike) -> None:
         self._corners = np.unique(np.asarray(corners, dtype=float), axis=0)
         self._origin = self._corners.mean(axis=0)
-        spread = np.ptp(self._corners, axis=0)
-        varies = spread > 1e-12 * np.abs(self._corners).max(axis=0)
-        scaled = (self._corners - self._origin) * varies / np.where(varies, spread, 1)
-        left, sizes, right = np.linalg.svd(scaled, full_matrices=False)
-        free = sizes > 1e-9
+        spread, rounding = np.ptp(self._corners, axis=0), 1e-14 * np.abs(self._corners).max(axis=0)
+        units = np.where(spread > 100 * rounding, spread, np.inf)
+        left, sizes, right = np.linalg.svd((self._corners - self._origin) / units, full_matrices=False)
+        free = sizes > 1e-9 + (rounding / units).max()
         self.vertices = np.ascontiguousarray(left[:, free])
         self._basis = sizes[free, None] * right[free] * spread
 

@@ -15,15 +15,19 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from rich.console import Console
 from rich.table import Table
+from stable_baselines3.common.env_util import make_vec_env
 
-from .. import credal
+from .. import credal, envs  # noqa: F401  (registers the room)
 from ..credal.branching import branch
+from ..credal.policies import Actor
 from ..credal.polytope import cells_of
 from ..credal.pool import Pool, counted, draw_pool
+from ..credal.returns import Episodes
 from ..credal.samplers import Independence, Walk
 from ..credal.search import search
+from ..curiosity import CDRM, VecCuriosity
 
-Part = Literal["speed", "accuracy", "lake", "heuristics", "pictures"]
+Part = Literal["speed", "accuracy", "lake", "heuristics", "room", "pictures"]
 Rows = Iterator[dict[str, Any]]
 
 
@@ -65,6 +69,23 @@ CASES = {
 LAKE_POLICY = (0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0)
 LAKE_SET = credal.Beta(mean=(0.25, 0.55), concentration=(10, 40))
 LAKE_LOWER = 0.6540  # by quadrature of `lake_value`
+LANES = """
+############
+#.........H#
+#S........H#
+#.........H#
+#.........H#
+#.........H#
+#.........H#
+#.....#...H#
+############
+"""
+ROUTES = {
+    "explored": 2,
+    "its edge": 4,
+    "unexplored": 6,
+    "unexplored, blocked": 7,
+}  # the row that each follows
 
 
 def lake_value(success_rate: np.ndarray) -> np.ndarray:
@@ -216,6 +237,61 @@ def heuristics(settings: CredalBenchmark) -> Rows:
                 }
 
 
+def room(settings: CredalBenchmark) -> Rows:
+    """Imagined returns against real ones, in models that have seen little but the top of a room."""
+    models = [lane_models(seed) for seed in range(max(settings.seeds // 80, 1))]
+    for route, row in ROUTES.items():
+        real = Episodes(Actor(partial(follow, row)), lanes)({}, np.arange(2000)).mean()
+        for kind in ("fitted", "online"):
+            found = [imagined_lanes(model[kind], route, seed=seed) for seed, model in enumerate(models)]
+            yield {"route": route, "real": real, "model": kind, "seeds": len(found)} | {
+                "lower": np.mean([envelope.lower for envelope in found]),
+                "upper": np.mean([envelope.upper for envelope in found]),
+                "low end held": sum(int(envelope.interval[0] <= real) for envelope in found),
+                "high end held": sum(int(real <= envelope.interval[1]) for envelope in found),
+            }
+
+
+def lanes() -> gym.Env:
+    """A slippery room with the goal along its right side."""
+    return gym.make("curiogym/Room-v0", text_map=LANES, tv="none", slip=0.2, max_episode_steps=24)
+
+
+def follow(row: int, obs: np.ndarray) -> int:
+    """Go to a row of the room, and along it to the right."""
+    offset = (obs[1] + 1) * 4.5 - (row + 0.5)
+    return 0 if abs(offset) < 0.6 else 3 if offset > 0 else 1
+
+
+def imagined_lanes(model: Any, route: str, **options: Any) -> credal.Envelope:
+    """The imagined chance of reaching the hidden room by a route."""
+
+    def arrived(obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
+        return (next_obs[:, 0] + 1) * 6 >= 10
+
+    policy, env = partial(follow, ROUTES[route]), lanes()
+    return credal.imagined_return_bounds(
+        policy, model, env, arrived, arrived, (0, 1), predicts="change", **options
+    )
+
+
+def lane_models(seed: int, steps: int = 2000, **cdrm_settings: Any) -> dict[str, Any]:
+    """A fitted CDRM and a bonus's online one, from the same steps of 16 erratic agents in the top rows."""
+    env, rng = VecCuriosity(make_vec_env(lanes, 16, seed), seed=seed), np.random.default_rng(seed)
+    obs: Any = env.reset()
+    x, y = [], []
+    for _ in range(steps):
+        keen = [follow(int(rng.integers(1, 4)), one) for one in obs]
+        action = np.where(rng.random(16) < 0.3, rng.integers(4, size=16), keen)
+        after, _, _, infos = env.step(action)
+        reached = [info.get("terminal_observation", one) for info, one in zip(infos, after, strict=True)]
+        x.append(np.hstack([obs, np.eye(4)[action]]))
+        y.append(np.array(reached) - obs)
+        obs = after
+    fitted = CDRM(seed=seed, **cdrm_settings).fit(np.vstack(x), np.vstack(y))
+    return {"fitted": fitted, "online": env.curiosity.bonus.world}
+
+
 def pictures(settings: CredalBenchmark) -> Rows:
     """The split polytope and the branching chain of the FrozenLake example."""
 
@@ -274,7 +350,7 @@ def main(settings: CredalBenchmark) -> None:
     if settings.seeds < 1:
         raise ValueError(f"seeds must be at least 1, got {settings.seeds}")
     settings.out.mkdir(parents=True, exist_ok=True)
-    parts = {part.__name__: part for part in (speed, accuracy, lake, heuristics, pictures)}
+    parts = {part.__name__: part for part in (speed, accuracy, lake, heuristics, room, pictures)}
     credal.lower_expectation(bowl, NORMALS)  # compiles
     for name in settings.parts:
         with warnings.catch_warnings(action="ignore", category=credal.ConvergenceWarning):

@@ -83,7 +83,8 @@ def test_a_curved_box_is_enclosed(family, natural):
 
 def test_fixed_parameters_cost_no_dimension():
     sets = [credal.Normal(1, 2), credal.Normal((0, 1), 2), credal.Beta(0.3, (5, 9)), credal.IDM([1, 2, 3, 4])]
-    assert [s.dimension for s in sets] == [0, 1, 1, 3]
+    sets += [credal.Beta(0.001, (0.39113047415, 0.3911304751)), credal.Normal((1e9, 1e9 + 1), 1)]
+    assert [s.dimension for s in sets] == [0, 1, 1, 3, 1, 1]
 
 
 def test_a_bare_range_is_never_left():
