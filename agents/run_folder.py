@@ -121,18 +121,20 @@ class RunFolder:
     @property
     def checkpoint(self) -> Path | None:
         """The folder of the latest complete checkpoint."""
-        complete = (path for path in self.path.glob("checkpoints/*") if path.name.isdigit())
-        return max(complete, key=lambda path: int(path.name), default=None)
+        return max(self._checkpoints(), key=lambda path: int(path.name), default=None)
+
+    def _checkpoints(self) -> Iterator[Path]:
+        return (path for path in self.path.glob("checkpoints/*") if path.name.isdigit())
 
     @contextmanager
     def new_checkpoint(self, steps: int) -> Iterator[Path]:
         """Yields a folder to fill. One rename makes it the checkpoint, and only then does the old one go."""
-        previous, partial = self.checkpoint, self.path / "checkpoints" / "partial"
+        partial = self.path / "checkpoints" / "partial"
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
         yield partial
         for file in partial.iterdir():
             _sync(file)
-        partial.rename(partial.with_name(str(steps)))
-        if previous is not None:
-            shutil.rmtree(previous)
+        latest = partial.rename(partial.with_name(str(steps)))
+        for older in set(self._checkpoints()) - {latest}:
+            shutil.rmtree(older)

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import inspect
 import json
 import os
 import re
@@ -13,7 +14,7 @@ from typing import Any, Literal, Self
 from ..curiosity import BONUSES
 from ..curiosity.bonuses.names import look_up
 from ..curiosity.settings import Settings
-from ..envs import TVS
+from ..envs import TVS, NoisyTV
 from .algorithms import algorithm_class
 
 
@@ -79,7 +80,8 @@ class RunSettings:
         if self.tv is not None:
             look_up("tv", self.tv, dict.fromkeys(TVS))
         look_up("policy", self.policy, dict.fromkeys(("tuned", "stock")))
-        algorithm_class(self.algorithm)
+        check_keywords(self.algorithm, self.algorithm_kwargs, algorithm_class(self.algorithm), "rescore")
+        check_keywords("NoisyTV", self.tv_kwargs, NoisyTV.__init__)
         Settings.of(self.curiosity)
         if "bonus" in self.curiosity:
             raise ValueError("bonus is a setting of its own, not a key of curiosity")
@@ -106,6 +108,14 @@ class RunSettings:
             return json.dumps(dataclasses.asdict(self), sort_keys=True, default=os.fspath)
         except TypeError as error:
             raise ValueError(f"a saved run's settings must be plain values: {error}") from None
+
+
+def check_keywords(owner: str, given: Mapping[str, Any], function: Any, *others: str) -> None:
+    """Raises `ValueError`, with the nearest valid name, for a keyword that `function` does not take."""
+    parameters = inspect.signature(function).parameters
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for name in given:
+            look_up(f"{owner} argument", name, dict.fromkeys([*parameters, *others]))
 
 
 def _merge(old: Any, new: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..curiosity.spaces import Features
+from ..curiosity.spaces import Features, Part
 from ..curiosity.transitions import Array
 from .maps import Maps
 from .pictures import INK, LAYERS, paint, palette
@@ -65,6 +65,10 @@ def image_parts(features: Features) -> dict[int, Array]:
     }
 
 
+def part_of(observation: Any, part: Part) -> Array:
+    return functools.reduce(lambda value, key: value[key], part.path, observation)
+
+
 def overlay(frame: Array, values: Array) -> Array:
     """The frame in grey, tinted red where `values`, in [0, 1] on a grid of any size, is high."""
     grey = plane(np.asarray(frame, float), np.mean)
@@ -80,7 +84,7 @@ def feature_pictures(features: Features, aleatoric: Array, masked: Array, frame:
     pictures, listed = {}, np.ones(len(masked) + 1, bool)
     for index, columns in image_parts(features).items():
         part, listed[columns] = features.parts[index], False
-        image = functools.reduce(lambda value, key: value[key], part.path, frame)
+        image = part_of(frame, part)
         spread, hidden = np.append(aleatoric, 0)[columns], np.append(masked, False)[columns]
         name, top = part.key or "obs", spread.max() or 1
         pictures[f"{name}_aleatoric"] = _captioned(overlay(image, spread / top), f"reddest AU {top:.3g}")

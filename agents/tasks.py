@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from ..envs import NoisyTV
 from .adapters import adapt
-from .run_settings import RunSettings, build
+from .run_settings import RunSettings, build, check_keywords
 
 MINIGRID_PREFIXES = ("MiniGrid-", "BabyAI-")
 MINIGRID_LARGEST_CODE = 10
@@ -48,7 +48,10 @@ def import_env(env_id: str) -> gym.envs.registration.EnvSpec | None:
 
 def make_env(settings: RunSettings, **env_kwargs: Any) -> gym.Env:
     """One env of the run, without the bonus. `env_kwargs` win over those of the settings."""
-    import_env(settings.env)
+    spec = import_env(settings.env)
+    if spec is not None and isinstance(spec.entry_point, str) and settings.env_kwargs:
+        creator = gym.envs.registration.load_env_creator(spec.entry_point)
+        check_keywords(spec.id, settings.env_kwargs, creator, "max_episode_steps", "disable_env_checker")
     env = gym.make(settings.env, **settings.env_kwargs | env_kwargs)
     is_minigrid = settings.env.rpartition(":")[2].startswith(MINIGRID_PREFIXES)
     if is_minigrid and not any(name.startswith("minigrid") for name in settings.wrappers):

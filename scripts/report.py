@@ -35,7 +35,7 @@ class Interval(NamedTuple):
     high: float
 
     def __str__(self) -> str:
-        value, low, high = (f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3g}" for x in self)
+        value, low, high = (f"{x:,.0f}" if abs(x) >= 100 else f"{x + 0.0:.3g}" for x in self)
         return value if math.isnan(self.low) else f"{value} [{low}, {high}]"
 
 
@@ -64,9 +64,9 @@ def _flat(settings: RunSettings) -> dict[str, Any]:
     return flat
 
 
-def label_by_differences(results: Iterable[RunResult]) -> Label:
+def label_by_differences(runs: Iterable[RunSettings]) -> Label:
     """Names tasks by their env and methods by their bonus, each with the settings that vary."""
-    flats = [_flat(result.settings) for result in results]
+    flats = list(map(_flat, runs))
     varying = {key for key in set().union(*flats) if len({repr(flat.get(key)) for flat in flats}) > 1}
     shown = sorted(varying - {"env", "bonus", *BOOKKEEPING})
 
@@ -82,7 +82,7 @@ def label_by_differences(results: Iterable[RunResult]) -> Label:
 
 
 def _groups(results: Sequence[RunResult], label: Label | None) -> dict[tuple[str, str], list[RunResult]]:
-    label, groups = label or label_by_differences(results), defaultdict(list)
+    label, groups = label or label_by_differences(run.settings for run in results), defaultdict(list)
     for result in results:
         groups[label(result.settings)].append(result)
     return groups
@@ -207,7 +207,7 @@ def write_report(
     results: Sequence[RunResult], folder: str | os.PathLike, label: Label | None = None
 ) -> list[dict[str, Any]]:
     """Writes report.md, curves.png, summary.csv, runs.csv and curves.csv, and returns the summary's rows."""
-    folder, label = Path(folder), label or label_by_differences(results)
+    folder, label = Path(folder), label or label_by_differences(run.settings for run in results)
     folder.mkdir(parents=True, exist_ok=True)
     rows = summarize(results, label=label)
     names = [
