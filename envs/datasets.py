@@ -88,7 +88,7 @@ def walked_room(seed: int = 0, rows: int = 30_000) -> Dataset:
 def env_dynamics(env_id: str, seed: int = 0, rows: int = 10_000) -> Dataset:
     """A random policy's transitions in a deterministic env: x is observation and action, y is the change.
 
-    Rows whose last observed feature is between its 30th and 50th percentile are withheld. Above its 75th,
+    Rows whose last observed feature is between its 20th and 60th percentile are withheld. Above its 75th,
     each output gets noise of a third of its spread. The 1,000 queries come from later episodes.
     """
     rng = np.random.default_rng(seed)
@@ -97,7 +97,7 @@ def env_dynamics(env_id: str, seed: int = 0, rows: int = 10_000) -> Dataset:
         x, y = _roll_out(env, rows, 1, rng)
         queries, expected = _roll_out(env, 1000, 3, rng)
     feature = y.shape[1] - 1
-    low, high, loud = np.percentile(x[:, feature], [30, 50, 75])
+    low, high, loud = np.percentile(x[:, feature], [20, 60, 75])
     y += (x[:, feature, None] > loud) * rng.normal(0, y.std(0) / 3, y.shape)
     withheld, missing = ((low < part[:, feature]) & (part[:, feature] < high) for part in (x, queries))
     return Dataset(x[~withheld], y[~withheld], queries, expected, missing, queries[:, feature] > loud)

@@ -122,6 +122,8 @@ class CDRM(Estimator):
         if self.reservoir.seen >= 1.5 * self.scaled_at:
             self._rescale()
         self.density.add(np.ascontiguousarray(rows[:, : self.x_size]))
+        if not self.focused:
+            self.support.normalize(self.reservoir.kept[:, : self.x_size], self.reservoir.seen)
         return rows
 
     def _rescale(self) -> None:
@@ -137,7 +139,7 @@ class CDRM(Estimator):
 
     def _summarize(self) -> None:
         if self.settings.head == "bumps":
-            self.summary = Summary(self.network)
+            self.summary = Summary(self.network, self.settings.alpha)
 
     def _tensor(self, rows: Array) -> Tensor:
         return torch.from_numpy(standardize(rows, self.mean, self.scale)).to(self.settings.device)
@@ -246,7 +248,8 @@ class CDRM(Estimator):
         generator, chunks = torch_generator(rng), []
         for chunk in self._chunks(queries):
             landscape = self.network(self._tensor(chunk))
-            chunks.append(self._outputs(landscape.draw(count, self.settings.min_width, generator)))
+            drawn = landscape.draw(count, self.settings.min_width, self.settings.alpha, generator)
+            chunks.append(self._outputs(drawn))
             if not extrapolate:
                 chunks[-1][self.uncertainty(chunk)[0] == 1] = np.nan
         return self._shaped(chunks)

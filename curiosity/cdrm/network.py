@@ -22,6 +22,14 @@ BOX = 6.0
 LOG_PEAK = math.log(BOX / math.sqrt(2 * math.pi))
 MAX_LOG_WIDTH = 3.0
 EPSILON = 1e-6
+FINE = 0.01
+"""A network whose bumps may be narrower than this needs the next two aids to training."""
+STIFF = 0.3
+"""A narrower bump pulls on its centre no harder than this one, or its gradient would drown all others."""
+STEEP = 8.0
+"""The gain on the bumps' log weights, so that a clean region can end abruptly where noise begins."""
+TRACE = 0.005
+"""A bump that is lighter than this and holds no valid output is left over from training, and is no noise."""
 
 
 def normal(like: Tensor, generator: torch.Generator) -> Tensor:
@@ -87,15 +95,17 @@ class Bumps(Landscape):
         y = torch.cat([self.centre, self.scatter(samples - 1, generator)])
         return y, self.log_weight.exp().repeat(samples, 1, 1) / samples
 
-    def draw(self, count: int, min_width: float, generator: torch.Generator) -> Tensor:
-        """Exact samples, where a chain would stay in its mode. Their spread is AU, so it omits `min_width`."""
-        level = torch.rand(count, 1, *self.log_weight.shape[1:], generator=generator).to(self.width.device)
-        bump = (self.log_weight[:-1].exp().cumsum(0) <= level).sum(1)[:, :, None]
+    def draw(self, count: int, min_width: float, alpha: float, generator: torch.Generator) -> Tensor:
+        """Exact samples, where a chain would stay in its mode. They have the moments that `Summary` gives."""
+        weight, peak = self.log_weight.exp(), self.log_weight + (LOG_PEAK - self.width.log()).sum(-2)
+        bounds = (weight * ((weight >= TRACE) | (peak.sigmoid() >= alpha))).cumsum(0)
+        level = torch.rand(count, 1, *weight.shape[1:], generator=generator).to(weight.device) * bounds[-1]
+        bump = (bounds[:-1] <= level).sum(1)[:, :, None]
         centre, width = self.centre.take_along_dim(bump, 0), self.width.take_along_dim(bump, 0)
         return centre + ((width - min_width) * (width + min_width)).sqrt() * normal(centre, generator)
 
 
-def _trunk(x: Any, weights: Any, biases: Any, lean: Any) -> Any:
+def _trunk(x: Any, weights: Any, biases: Any, lean: Any, steep: float) -> Any:
     """Raw `(n, 3, bumps, outputs)` centres, widths and weights. Runs on tensors, and compiled on arrays."""
     hidden = x
     for layer in range(len(weights) - 1):
@@ -103,6 +113,8 @@ def _trunk(x: Any, weights: Any, biases: Any, lean: Any) -> Any:
         hidden = hidden * (hidden > 0)
     raw = (hidden @ weights[-1] + biases[-1]).reshape(len(x), 3, len(lean), -1)
     raw[:, 0, :, : lean.shape[1]] += lean * x[:, None, : lean.shape[1]]
+    if steep != 1:
+        raw[:, 2] *= steep
     return raw
 
 
@@ -110,28 +122,29 @@ _compiled_trunk = numba.njit(cache=True)(_trunk)
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _moments(raw: Array, group: int, min_width: float) -> tuple[Array, Array, Array]:
+def _moments(raw: Array, group: int, min_width: float, alpha: float) -> tuple[Array, Array, Array]:
     n, _, bumps, outputs = raw.shape
     mean, spread, peak = np.empty((n, outputs)), np.empty((n, outputs)), np.empty((n, outputs))
-    weight, height = np.empty(bumps), np.empty(bumps)
+    weight, height, width = np.empty(bumps), np.empty(bumps), np.empty((bumps, group))
     for row in range(n):
         for first in range(0, outputs, group):
-            total = 0.0
+            total = highest = kept = 0.0
             for k in range(bumps):
                 weight[k] = height[k] = math.exp(min(max(raw[row, 2, k, first], -60.0), 60.0))
-                total += weight[k]
+                for d in range(group):
+                    width[k, d] = min_width + math.exp(min(raw[row, 1, k, first + d], MAX_LOG_WIDTH))
+                    height[k] *= math.exp(LOG_PEAK) / width[k, d]
+                total, highest = total + weight[k], max(highest, height[k])
+            for k in range(bumps):
+                weight[k] *= weight[k] >= TRACE * total or height[k] >= alpha * (height[k] + total)
+                kept += weight[k]
             for d in range(first, first + group):
                 centre = square = 0.0
                 for k in range(bumps):
-                    width = min_width + math.exp(min(raw[row, 1, k, d], MAX_LOG_WIDTH))
-                    height[k] *= math.exp(LOG_PEAK) / width
-                    centre += weight[k] / total * raw[row, 0, k, d]
-                    square += weight[k] / total * (np.float64(raw[row, 0, k, d]) ** 2 + width**2)
+                    position = np.float64(raw[row, 0, k, d])
+                    centre += weight[k] / kept * position
+                    square += weight[k] / kept * (position**2 + width[k, d - first] ** 2)
                 mean[row, d], spread[row, d] = centre, math.sqrt(max(square - centre**2 - min_width**2, 0))
-            highest = 0.0
-            for k in range(bumps):
-                highest = max(highest, height[k])
-            for d in range(first, first + group):
                 peak[row, d] = highest / (highest + total)
     return mean, spread, peak
 
@@ -160,7 +173,7 @@ class MembershipNetwork(nn.Module):
         encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder, self.steep = encoder, STEEP if min_width < FINE else 1.0
         *inputs, outputs = sizes
         self.group, self.min_width = outputs if joint else 1, min_width
         layers = [linear(a, b, rng, 2**0.5) for a, b in pairwise(inputs)]
@@ -174,25 +187,28 @@ class MembershipNetwork(nn.Module):
             self.lean[-1] = -0.7  # the change of white noise, in its own standard deviations
 
     def forward(self, x: Tensor) -> Bumps:
-        raw = _trunk(self.encoder(x) if self.encoder else x, list(self.weights), list(self.biases), self.lean)
+        raw = _trunk(self.encoder(x) if self.encoder else x, list(self.weights), list(self.biases), self.lean, self.steep)
         centre, log_width, weight = raw.permute(1, 2, 3, 0).contiguous().unflatten(2, (-1, self.group))
         width = self.min_width + log_width.clamp(max=MAX_LOG_WIDTH).exp()
+        if self.min_width < FINE and centre.requires_grad:
+            centre.register_hook((width.detach() / STIFF).clamp(max=1).mul)
         return Bumps(weight[:, :, 0].log_softmax(0), centre, width)
 
 
 class Summary:
     """What Algorithm 1 converges to, in closed form and without torch's overhead per call."""
 
-    def __init__(self, network: MembershipNetwork) -> None:
+    def __init__(self, network: MembershipNetwork, alpha: float) -> None:
         self.weights = tuple(weight.numpy(force=True) for weight in network.weights)
         self.biases = tuple(bias.numpy(force=True) for bias in network.biases)
         self.lean = network.lean.numpy(force=True)
-        self.group, self.min_width = network.group, network.min_width
-        self.encoder = network.encoder
+        self.group, self.min_width, self.steep = network.group, network.min_width, network.steep
+        self.encoder, self.alpha = network.encoder, alpha
 
     def __call__(self, x: Array) -> tuple[Array, Array, Array]:
         """For each output, `(n, outputs)`: the landscape's mean, its standard deviation, and phi at its peak."""
         if self.encoder is not None:
             with torch.no_grad():
                 x = self.encoder(torch.from_numpy(x).to(next(self.encoder.parameters()))).numpy(force=True)
-        return _moments(_compiled_trunk(x, self.weights, self.biases, self.lean), self.group, self.min_width)
+        raw = _compiled_trunk(x, self.weights, self.biases, self.lean, self.steep)
+        return _moments(raw, self.group, self.min_width, self.alpha)

@@ -46,7 +46,7 @@ class CDRMSettings:
     fit_steps: int = 2000
     stream_steps: int = 20
     batch_size: int = 256
-    learning_rate: float = 3e-3
+    learning_rate: float = 6e-3
     negatives: Langevin = NEGATIVES
     inference: Langevin = INFERENCE
     alpha: float = 0.05
@@ -80,6 +80,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "nce": False,
         "closed_form": False,
         "hidden": (64, 128, 64),
+        "fit_steps": 1000,
         "batch_size": 64,
         "negatives": Langevin(samples=32, steps=10, step_size=0.1, noise=0.01),
         "inference": Langevin(samples=100, steps=50, step_size=0.01, noise=0.01),

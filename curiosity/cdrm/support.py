@@ -41,29 +41,38 @@ class Support:
 
     def __init__(self, density: Density) -> None:
         self.density = density
-        self.gap = 0.0
+        self.gap, self.gain = 0.0, 1.0
         self.margins = np.zeros((2, density.rows.shape[1]))
 
     def calibrate(self, x: Array, mean: Array, scale: Array) -> None:
-        """Sets the bandwidth to the typical distance to a third neighbour, and the gate to the rare gaps."""
+        """Measures in the typical distance to a third neighbour, and sets the gate to the rare gaps."""
         metric = Metric.weighted(mean, mean, 1 / scale)
         nearest, third = _gaps(np.unique(metric(x), axis=0))
-        bandwidth = float(np.median(third)) or 1.0
-        metric.matrix /= bandwidth
+        unit = float(np.median(third)) or 1.0
+        metric.matrix /= unit
         self.density.focus(metric)
         # Twice as far beyond the median as the 99th percentile: an exponential tail leaves 1 in 5,000.
-        self.gap = float(2 * np.quantile(nearest, 0.99) - np.median(nearest)) / bandwidth
+        self.gap = float(2 * np.quantile(nearest, 0.99) - np.median(nearest)) / unit
         if x.shape[1] <= MAX_DIMENSIONS:
             ordered, rank = np.sort(x, axis=0), min(5, len(x) - 1)
             tails = np.array([ordered[rank] - ordered[0], ordered[-1] - ordered[-1 - rank]])
             # The last term lets the float32 copy of a constant or a discrete value pass.
             self.margins = 3 * tails + (tails == 0) * 1e-7 * abs(ordered[[0, -1]])
 
-    def count(self, x: Array, low: Array, high: Array) -> Array:
-        """About how many rows lie within a bandwidth of each row of `x`, given the inputs' ranges."""
-        density, reach = self.density, math.hypot(self.gap, self.density.radius)
+    def normalize(self, x: Array, seen: int) -> None:
+        """Gives a typical row sqrt(seen) neighbours: in any dimension, EU then falls as the data grow."""
+        self.gain = seen**0.5 / float(np.median(self._kernel_count(x[:: len(x) // 64 + 1].copy(), math.inf)))
+
+    def _kernel_count(self, x: Array, reach: float) -> Array:
+        density = self.density
+        # The more dimensions, the more the kernel's tail gathers from afar, and the more it blurs a hole.
+        bandwidth = density.bandwidth * max(2 / x.shape[1], 0.25)
         weights = density.weights[: density.size]
-        counts = _count_within(density.metric(x), density.centres, weights, density.bandwidth, reach)
+        return _count_within(density.metric(x), density.centres, weights, bandwidth, reach)
+
+    def count(self, x: Array, low: Array, high: Array) -> Array:
+        """About how many rows stand behind each row of `x`, given the inputs' ranges."""
+        counts = self.gain * self._kernel_count(x, math.hypot(self.gap, self.density.radius))
         if x.shape[1] <= MAX_DIMENSIONS:
             counts *= ((low - self.margins[0] <= x) & (x <= high + self.margins[1])).all(axis=1)
         return counts

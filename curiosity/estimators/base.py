@@ -78,7 +78,7 @@ class Trained(Baseline):
     fit_steps: int = 2000
     stream_steps: int = 20
     batch_size: int = 256
-    learning_rate: float = 3e-3
+    learning_rate: float = 6e-3
 
     def _build(self, x_size: int, y_size: int) -> None:
         super()._build(x_size, y_size)
