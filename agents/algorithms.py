@@ -21,24 +21,24 @@ from .adapters import SmallImageFeatures, adapt, is_small_image
 from .policy import FourierFeatures
 
 # On-policy `n_steps` are for 16 envs and off-policy `gradient_steps` for one: see `_for_envs`.
-_PPO = dict(n_steps=128, batch_size=256, n_epochs=4, learning_rate=1e-3, ent_coef=0.01)
-_REPLAY = dict(buffer_size=200_000, learning_starts=1000, batch_size=128, learning_rate=1e-3)
+_PPO = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01}
+_REPLAY = {"buffer_size": 200_000, "learning_starts": 1000, "batch_size": 128, "learning_rate": 1e-3}
 # The bonus explores, so random actions can soon become rare.
-_DQN = _REPLAY | dict(
-    train_freq=16,
-    gradient_steps=4,
-    gamma=0.98,
-    target_update_interval=250,
-    exploration_fraction=0.05,
-    exploration_final_eps=0.05,
-)
-_TD3 = _REPLAY | dict(train_freq=32, gradient_steps=8, tau=0.02)
+_DQN = _REPLAY | {
+    "train_freq": 16,
+    "gradient_steps": 4,
+    "gamma": 0.98,
+    "target_update_interval": 250,
+    "exploration_fraction": 0.05,
+    "exploration_final_eps": 0.05,
+}
+_TD3 = _REPLAY | {"train_freq": 32, "gradient_steps": 8, "tau": 0.02}
 # gSDE keeps its noise for a whole round, where white noise would average out.
-_SAC = _TD3 | dict(use_sde=True, use_sde_at_warmup=True, ent_coef="auto_0.1")
+_SAC = _TD3 | {"use_sde": True, "use_sde_at_warmup": True, "ent_coef": "auto_0.1"}
 
 ALGORITHMS: dict[str, tuple[str, dict[str, Any]]] = {
     "ppo": ("stable_baselines3:PPO", _PPO),
-    "a2c": ("stable_baselines3:A2C", dict(n_steps=8, ent_coef=0.01)),
+    "a2c": ("stable_baselines3:A2C", {"n_steps": 8, "ent_coef": 0.01}),
     "dqn": ("stable_baselines3:DQN", _DQN),
     "sac": ("stable_baselines3:SAC", _SAC),
     "td3": ("stable_baselines3:TD3", _TD3),

@@ -46,7 +46,7 @@ class RescoringReplayBuffer(ReplayBuffer):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"curiosity": None}  # type: ignore[operator]
 
-    def add(  # type: ignore[override]
+    def add(
         self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: list[dict[str, Any]]
     ) -> None:
         self.bonuses[self.pos] = [info.get("intrinsic_reward", 0.0) for info in infos]
@@ -91,7 +91,7 @@ class RescoringReplayBuffer(ReplayBuffer):
             self.rewards = stored
 
 
-class RescoringDictReplayBuffer(RescoringReplayBuffer, DictReplayBuffer):  # type: ignore[misc]
+class RescoringDictReplayBuffer(RescoringReplayBuffer, DictReplayBuffer):
     """The same for Dict observations."""
 
 
@@ -99,10 +99,10 @@ class RescoringNStepReplayBuffer(RescoringReplayBuffer, NStepReplayBuffer):
     """The same for n-step returns: each of the n rewards is rescored."""
 
 
-class CuriousHerReplayBuffer(RescoringReplayBuffer, HerReplayBuffer):  # type: ignore[misc]
+class CuriousHerReplayBuffer(RescoringReplayBuffer, HerReplayBuffer):
     """Hindsight replay in which relabelled samples carry the bonus and `task_weight` too."""
 
-    def _get_virtual_samples(self, steps: Array, envs: Array, env: VecNormalize | None = None) -> Any:  # type: ignore[override]
+    def _get_virtual_samples(self, steps: Array, envs: Array, env: VecNormalize | None = None) -> Any:
         task_weight = self.curiosity.settings.task_weight if self.curiosity else 1.0
         relabelling = _Relabelling(task_weight, self.bonus(steps, envs)[:, None], env)
         wrapped: VecEnv | None = self.env

@@ -37,8 +37,9 @@ def _identity(engine: "Curiosity") -> dict[str, Any]:
 
 
 def save(engine: "Curiosity", path: str | os.PathLike) -> None:
-    envs = {"n_envs": engine.n_envs, "adrift": sorted(engine.adrift)}
-    state.write(path, "curiosity", FORMAT_VERSION, state=snapshot(engine), **_identity(engine), **envs)
+    state.write(
+        path, "curiosity", FORMAT_VERSION, state=snapshot(engine), n_envs=engine.n_envs, **_identity(engine)
+    )
 
 
 def load(engine: "Curiosity", path: str | os.PathLike) -> None:
@@ -47,7 +48,6 @@ def load(engine: "Curiosity", path: str | os.PathLike) -> None:
         raise ValueError(f"{path} is for {saved['spaces']}, not for {here['spaces']}")
     if saved["n_envs"] != engine.n_envs:
         del saved["state"][1]["episodes"]
-        saved["adrift"] = range(engine.n_envs)
     current, backup = engine.episodes.current, snapshot(engine)
     try:
         _restore(engine, saved["state"])
@@ -57,7 +57,7 @@ def load(engine: "Curiosity", path: str | os.PathLike) -> None:
     if engine.set_aside is not None:
         engine.episodes = engine.new_episodes()
         engine.episodes.current = engine.set_aside.current
-    _rejoin(engine, current, set(saved["adrift"]))
+    _rejoin(engine, current)
 
 
 def _restore(engine: "Curiosity", saved: state.Snapshot) -> None:
@@ -69,10 +69,11 @@ def _restore(engine: "Curiosity", saved: state.Snapshot) -> None:
     setattr(engine, "set_aside" if engine.frozen else "episodes", episodes)
 
 
-def _rejoin(engine: "Curiosity", current: Array, adrift_when_saved: set[int]) -> None:
+def _rejoin(engine: "Curiosity", current: Array) -> None:
     """Saved episodes go on, except in envs that are known to be somewhere else by now."""
-    elsewhere = set(np.flatnonzero((current != engine.episodes.current).any(axis=1)).tolist())
-    moved = np.array(sorted((elsewhere | adrift_when_saved) - engine.adrift), np.int64)
-    engine.adrift &= adrift_when_saved
+    saved = engine.set_aside or engine.episodes
+    known = ~np.isin(engine.envs, list(engine.adrift))
+    moved = np.flatnonzero(known & (~saved.running | (current != saved.current).any(axis=1)))
+    engine.adrift -= set(np.flatnonzero(saved.running).tolist())
     if len(moved):
         engine.begin(current[moved], moved)

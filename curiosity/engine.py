@@ -1,5 +1,6 @@
 """The engine between a wrapper and a bonus: encoding, the update schedule, scaling and checkpoints."""
 
+import math
 import os
 import weakref
 from collections.abc import Callable, Mapping
@@ -20,6 +21,9 @@ from .settings import Settings
 from .spaces import Features
 from .transitions import Array, Transitions
 
+LIMIT = 1e30
+"""Larger inputs count as infinite: their sums and differences would overflow float32."""
+
 Figures = dict[str, Array]
 Listener = Callable[[Transitions, Figures], None]
 
@@ -28,11 +32,11 @@ _USED_BONUSES: "weakref.WeakValueDictionary[int, Bonus]" = weakref.WeakValueDict
 
 
 @numba.njit(cache=True)
-def _finite(values: Array) -> bool:
-    finite = True
+def _within(values: Array, limit: float) -> bool:
+    within = True
     for value in values.ravel():
-        finite &= abs(value) < np.inf
-    return finite
+        within &= abs(value) < limit
+    return within
 
 
 @numba.njit(cache=True)
@@ -51,23 +55,24 @@ class Episodes:
 
     Attributes:
         current: The features of its latest observation. Replaced, never written to: batches share it.
+        running: Whether its episode has begun and not ended.
         returns: Its task and intrinsic returns.
         memory: The bonus's episodic memory, if it has one.
     """
 
     def __init__(self, n_envs: int, obs_size: int, bonus: Bonus) -> None:
         self.current = np.zeros((n_envs, obs_size), np.float32)
+        self.running = np.zeros(n_envs, bool)
         self.returns = np.zeros((n_envs, 2))
         self.memory = bonus.episodic(n_envs)
 
 
 @dataclass(slots=True)
 class Paid:
-    """The true transitions of the latest step, their episodic factors, and what they were paid."""
+    """The true transitions of the latest step, and their episodic factors."""
 
     batch: Transitions
     factor: Array | float
-    intrinsic: Array
 
 
 class Curiosity:
@@ -121,7 +126,9 @@ class Curiosity:
         protected = self._observations.select(self.settings.never_mask)
         device = torch.device(self.settings.device)
         self.problem = Problem(self._observations, self._actions, protected, self.rng, device)
-        with torch.inference_mode(False):
+        # A user's plain torch layers draw from the global generator, which must seem untouched to SB3.
+        with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
             self.bonus.setup(self.problem)
             self.episodes = self.new_episodes()
         self._unused_rng = self.rng.bit_generator.state if self.settings.seed is None else None
@@ -160,6 +167,8 @@ class Curiosity:
             weight = self.task_scale.weight
         elif callable(weight):
             weight = float(weight(self.steps))
+            if not math.isfinite(weight):
+                raise ValueError(f"the weight schedule gave {weight} at step {self.steps}")
         return weight if decay_steps is None else weight * max(0.0, 1 - self.steps / decay_steps)
 
     def encode(self, observations: Any, envs: Array) -> Array:
@@ -174,9 +183,10 @@ class Curiosity:
         started = perf_counter()
         try:
             features = encoding.encode(values, len(envs))
-            if not _finite(features):
-                row, column = np.argwhere(~np.isfinite(features))[0]
-                raise ValueError(f"env {envs[row]} has {features[row, column]} in {encoding.names[column]}")
+            if not _within(features, LIMIT):
+                row, column = np.argwhere(~(abs(features) < LIMIT))[0]
+                found = f"{features[row, column]:g} in {encoding.names[column]}"
+                raise ValueError(f"env {envs[row]} has {found}; values must be numbers within ±{LIMIT:g}")
         except ValueError:
             if encoding is self._observations:  # actions are checked before the envs move
                 self.lose(self.envs)
@@ -189,7 +199,7 @@ class Curiosity:
         episodes = self.episodes
         episodes.current = episodes.current.copy()
         episodes.current[envs] = features
-        episodes.returns[envs] = 0
+        episodes.running[envs], episodes.returns[envs] = True, 0
         self.adrift.difference_update(envs.tolist())
         if episodes.memory is not None:
             episodes.memory.clear(envs)
@@ -203,6 +213,7 @@ class Curiosity:
     def end(self, envs: Array) -> Figures:
         """Ends the episodes of these envs, and gives their returns."""
         self.lose(envs)
+        self.episodes.running[envs] = False
         task, intrinsic = self.episodes.returns[envs].T
         return {"episode_task_reward": task, "episode_intrinsic_reward": intrinsic}
 
@@ -218,9 +229,9 @@ class Curiosity:
             The agent's rewards, and the figures for `info`, each `(n_envs,)`.
         """
         task = np.array(task_rewards, np.float64).reshape(self.n_envs)
-        if not _finite(task):
+        if not _within(task, LIMIT):
             self.lose(self.envs)
-            env = np.isfinite(task).argmin()
+            env = (abs(task) < LIMIT).argmin()
             raise ValueError(f"env {env} gave a reward of {task[env]}")
         batch = Transitions(self.episodes.current, actions, features, self.envs)
         outcome = self._pay_some(batch, task) if self.adrift else self._pay(batch, task)
@@ -254,7 +265,7 @@ class Curiosity:
         intrinsic = self._scale(bonus)
         rewards = _total(task, chosen.task_weight, intrinsic, batch.env, episodes.returns)
         figures = {"task_reward": task, "intrinsic_reward": intrinsic, **figures}
-        self.paid = Paid(batch, factor, intrinsic)
+        self.paid = Paid(batch, factor)
         if learning:
             self._learn(batch)
         self.seconds += perf_counter() - started
@@ -263,11 +274,14 @@ class Curiosity:
         return rewards, figures
 
     def _checked(self, score: Array, factor: Array | float, batch: Transitions) -> Array:
-        bonus = np.asarray(score, np.float64) * factor
-        if bonus.shape != batch.env.shape or not _finite(bonus):
+        score = np.asarray(score, np.float64)
+        bonus = score * factor
+        if not score.shape == bonus.shape == batch.env.shape or not _within(bonus, math.inf):
             self.lose(self.envs)
-            name = type(self.bonus).__name__
-            raise ValueError(f"{name} must give one finite number for each of {len(batch)} rows, got {bonus}")
+            raise ValueError(
+                f"{type(self.bonus).__name__} must give one finite number for each of {len(batch)} rows, "
+                f"got a score of {score} and an episodic factor of {factor}"
+            )
         return bonus
 
     def _scale(self, bonus: Array) -> Array:

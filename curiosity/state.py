@@ -135,7 +135,7 @@ class _Restorer:
             target = _CONTAINERS[kind]()
         self.by_path[path] = target  # its own parts may point back to it
         if kind == "object":
-            result = self._object(target, *state, path)
+            result = self._object(target, path, *state)
         elif kind in _CONTAINERS:
             result = self._container(target, state, path)
         else:
@@ -160,7 +160,7 @@ class _Restorer:
         (target.update if isinstance(target, dict | set) else target.extend)(items)
         return target
 
-    def _object(self, target: Any, name: str, parts: dict, weights: Any, path: tuple) -> Any:
+    def _object(self, target: Any, path: tuple, name: str, parts: dict, weights: Any) -> Any:
         if type(target).__name__ != name:
             where = ".".join(map(str, path))
             raise ValueError(f"its {where} is a {name}, but here that is a {type(target).__name__}")

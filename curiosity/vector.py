@@ -63,9 +63,7 @@ class VectorCuriosity(VectorWrapper):
         masks = np.zeros((len(figures) + len(returns), self.num_envs), bool)
         masks[:2] = True
         if paid is not None:
-            masks[
-                2 : len(figures), paid.batch.env if len(paid.intrinsic) < self.num_envs else slice(None)
-            ] = True
+            masks[2 : len(figures), paid.batch.env] = True
         for (key, values), mask in zip(figures.items(), masks, strict=False):
             info[key], info[f"_{key}"] = values, mask
         for (key, values), mask in zip(returns.items(), masks[len(figures) :], strict=True):
