@@ -1,6 +1,7 @@
 """What an uncertainty estimator is: `fit`, `partial_fit` and `predict` on checked arrays."""
 
 import inspect
+import json
 import math
 import os
 from abc import ABC, abstractmethod
@@ -115,14 +116,18 @@ class Estimator(ABC):
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes the settings and all state, atomically. The loaded model goes on exactly as this one."""
-        contents = {"arguments": self._arguments(), "state": state.snapshot(self)}
-        state.write(path, type(self).__name__, FORMAT_VERSION, **contents)
+        arguments = json.dumps(self._arguments(), default=np.generic.item)
+        state.write(
+            path, type(self).__name__, FORMAT_VERSION, arguments=arguments, state=state.snapshot(self)
+        )
 
     @classmethod
     def load(cls, path: str | os.PathLike, device: str = "cpu") -> Self:
         """Reads what `save` wrote, running no code from the file. `device` is for models that have one."""
         saved = state.read(path, cls.__name__, FORMAT_VERSION)
-        arguments = saved["arguments"] | ({"device": device} if "device" in saved["arguments"] else {})
+        arguments = json.loads(saved["arguments"])
+        if "device" in arguments:
+            arguments["device"] = device
         return state.restore(cls(**arguments), saved["state"])
 
     def before_restore(self, parts: dict) -> None:

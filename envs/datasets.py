@@ -45,7 +45,7 @@ class Dataset:
 def toy(seed: int = 0, rows: int = 2000, multimodal: bool = False) -> Dataset:
     """The paper's Equation 6: sin(x) on [-1, 1], clean on the left, absent in the middle, noisy on the right.
 
-    With `multimodal`, every row is there a second time with -y, and the modes are at plus and minus `expected`.
+    With `multimodal`, every row comes again with -y, so the modes are at plus and minus `expected`.
     """
     rng = np.random.default_rng(seed)
     x = rng.uniform(TOY_GAP, 1, rows) * rng.choice([-1, 1], rows)

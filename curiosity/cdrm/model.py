@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
 from ..estimator import Estimator, Seed, require_counts
 from ..networks import torch_generator
@@ -69,7 +70,7 @@ class CDRM(Estimator):
         self.settings = CDRMSettings(**PRESETS[preset] | settings)
 
     def _arguments(self) -> dict[str, Any]:
-        return asdict(self.settings)
+        return asdict(self.settings) | {"device": str(self.settings.device)}
 
     def _network(self, x_size: int, y_size: int) -> Any:
         chosen = self.settings
@@ -161,12 +162,14 @@ class CDRM(Estimator):
         for step in range(steps):
             landscape, positives = self._read(self.reservoir.batch(fresh, chosen.batch_size, self.rng))
             loss, negative_phi = criterion(landscape, positives, chosen.negatives, self.generator)
+            self.losses = {"contrastive_loss": loss.item(), "negative_phi": negative_phi.item()}
+            if chosen.mean_weight:
+                loss = loss + chosen.mean_weight * mse_loss(landscape.mean(), positives)
             self.optimizer.param_groups[0]["lr"] = chosen.learning_rate * (1 - anneal * step / steps)
             self.optimizer.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
             self.optimizer.step()
-            self.losses = {"contrastive_loss": loss.item(), "negative_phi": negative_phi.item()}
         self._summarize()
 
     def moments(self, x: Array) -> tuple[Array, Array, Array]:
@@ -264,12 +267,9 @@ class CDRM(Estimator):
         if not self.settings.closed_form:
             return [found.valid.reshape(-1, *self.y_shape) for found in self._visit(queries)]
         sets = []
-        for row, drawn in zip(queries, self.sample(x, count, seed=0), strict=True):
+        for row, drawn in zip(np.asarray(x), self.sample(x, count, seed=0), strict=True):
             y = np.unique(drawn[~np.isnan(drawn.reshape(count, -1)[:, 0])], axis=0)
-            standard = (y.reshape(len(y), len(self.heeded)) - self.mean[len(row) :]) / self.scale[len(row) :]
-            candidates = torch.from_numpy(standard).float().unflatten(1, (-1, self.network.group))[..., None]
-            phi = self.network(self._tensor(row[None])).phi(candidates.to(self.settings.device))
-            sets.append(y[phi.amin((1, 2)).numpy(force=True) > self.settings.alpha])
+            sets.append(y[self.membership([row] * len(y), y) > self.settings.alpha] if len(y) else y)
         return sets
 
     @torch.no_grad()

@@ -38,7 +38,7 @@ def normal(like: Tensor, generator: torch.Generator) -> Tensor:
 
 
 def log_bumps(y: Tensor, centre: Tensor, width: Tensor) -> Tensor:
-    """The log density of each bump at each candidate, relative to the box: `(candidates, bumps, groups, n)`."""
+    """Each bump's log density at each candidate, relative to the box: `(candidates, bumps, groups, n)`."""
     z = (y[:, None] - centre) / width
     return (LOG_PEAK - width.log()).sum(-2) - 0.5 * (z * z).sum(-2)
 
@@ -74,13 +74,16 @@ class Landscape(ABC):
 
 
 class Bumps(Landscape):
-    """A landscape whose odds are a sum of Gaussian bumps. Chains climb the logit, `samples` from each bump."""
+    """Odds that are a sum of Gaussian bumps. Chains climb the logit, `samples` from each bump."""
 
     def __init__(self, log_weight: Tensor, centre: Tensor, width: Tensor) -> None:
         self.log_weight, self.centre, self.width = log_weight, centre, width
 
     def logit(self, y: Tensor) -> Tensor:
         return (self.log_weight + log_bumps(y, self.centre, self.width)).logsumexp(1)
+
+    def mean(self) -> Tensor:
+        return (self.log_weight.exp()[:, :, None] * self.centre).sum(0)
 
     def slope(self, y: Tensor) -> tuple[Tensor, Tensor]:
         share = (self.log_weight + log_bumps(y, self.centre, self.width)).softmax(1)
@@ -187,7 +190,13 @@ class MembershipNetwork(nn.Module):
             self.lean[-1] = -0.7  # the change of white noise, in its own standard deviations
 
     def forward(self, x: Tensor) -> Bumps:
-        raw = _trunk(self.encoder(x) if self.encoder else x, list(self.weights), list(self.biases), self.lean, self.steep)
+        raw = _trunk(
+            self.encoder(x) if self.encoder else x,
+            list(self.weights),
+            list(self.biases),
+            self.lean,
+            self.steep,
+        )
         centre, log_width, weight = raw.permute(1, 2, 3, 0).contiguous().unflatten(2, (-1, self.group))
         width = self.min_width + log_width.clamp(max=MAX_LOG_WIDTH).exp()
         if self.min_width < FINE and centre.requires_grad:
@@ -206,7 +215,7 @@ class Summary:
         self.encoder, self.alpha = network.encoder, alpha
 
     def __call__(self, x: Array) -> tuple[Array, Array, Array]:
-        """For each output, `(n, outputs)`: the landscape's mean, its standard deviation, and phi at its peak."""
+        """For each output, `(n, outputs)`: the mean, the standard deviation, and the tallest bump's phi."""
         if self.encoder is not None:
             with torch.no_grad():
                 x = self.encoder(torch.from_numpy(x).to(next(self.encoder.parameters()))).numpy(force=True)

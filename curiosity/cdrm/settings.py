@@ -23,6 +23,7 @@ class CDRMSettings:
         min_width: Of a bump. Finer noise is reported as 0.
         joint: Whether the outputs share their modes. By default they do if there are at most four.
         autoregressive: Whether output d may lean directly on input d, as a change does on its feature.
+        mean_weight: Of the squared error of the landscape's mean, added to the loss. Needs bumps.
         fit_steps: Gradient steps of `fit`, over which the learning rate falls to 0.
         stream_steps: Gradient steps of each `partial_fit`.
         batch_size: Rows in a step.
@@ -43,6 +44,7 @@ class CDRMSettings:
     min_width: float = 0.003
     joint: bool | None = None
     autoregressive: bool = False
+    mean_weight: float = 0.0
     fit_steps: int = 2000
     stream_steps: int = 20
     batch_size: int = 256
@@ -61,6 +63,7 @@ class CDRMSettings:
         require_counts(bumps=self.bumps, batch_size=self.batch_size, hidden=min(self.hidden, default=1))
         require_counts(fit_steps=self.fit_steps, stream_steps=self.stream_steps, centres=self.centres)
         require_positive(min_width=self.min_width, learning_rate=self.learning_rate, bandwidth=self.bandwidth)
+        object.__setattr__(self, "hidden", tuple(self.hidden))
         if not 0 <= self.alpha < 1:
             raise ValueError(f"alpha must be at least 0 and below 1, got {self.alpha}")
         if self.centres < 2:

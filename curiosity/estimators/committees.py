@@ -55,6 +55,7 @@ class DeepEnsemble(Committee):
     """Networks trained apart (Lakshminarayanan et al., 2017)."""
 
     members: int = 5
+    learning_rate: float = 0.02
 
     def _network(self) -> Independent:
         return Independent(self._sizes, self.members, self.rng)
@@ -64,7 +65,7 @@ class DeepEnsemble(Committee):
 class MCDropout(Committee):
     """One network that drops hidden units at `rate`, at queries too (Gal and Ghahramani, 2016)."""
 
-    rate: float = 0.1
+    rate: float = 0.03
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,7 +81,7 @@ class BayesianNetwork(Committee):
     """Bayes by backprop (Blundell et al., 2015). `temperature` weighs the prior; 1 is the exact bound."""
 
     draws: int = 1
-    temperature: float = 0.1
+    temperature: float = 0.01
 
     def _network(self) -> MeanField:
         return MeanField(self._sizes, 0.01, self.rng)

@@ -56,6 +56,8 @@ class Diffusion(Committee):
 class DPS(Diffusion):
     """Deep posterior sampling: diffusion models trained apart (Ekmekci and Cetin)."""
 
+    learning_rate: float = 2e-3
+
     def _network(self) -> Independent:
         return Independent(self._sizes, self.members, self.rng)
 
@@ -64,7 +66,7 @@ class DPS(Diffusion):
 class HyperDM(Diffusion):
     """One diffusion model whose weights a hypernetwork draws (Chan et al., 2024), first `spread` apart."""
 
-    spread: float = 1.0
+    spread: float = 0.5
 
     def _network(self) -> Hyper:
         return Hyper(self._sizes, self.spread, self.rng)

@@ -37,7 +37,7 @@ class GaussianProcess(Trained):
     stream_steps: int = 3
     learning_rate: float = 0.05
     points: int = 2048
-    sharpness: float = 16.0
+    sharpness: float = 64.0
 
     def _network(self) -> Kernel:
         self.kernel = Kernel(self.x_size)

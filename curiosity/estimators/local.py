@@ -14,8 +14,8 @@ from .base import Baseline
 class NearestNeighbours(Baseline):
     """The mean and spread of the nearest rows' outputs. The doubt is the distance to the `closest` ones."""
 
-    neighbours: int = 20
-    closest: int = 5
+    neighbours: int = 10
+    closest: int = 2
 
     def _learn(self, fresh: Array, streaming: bool) -> None:
         self.inputs, self.outputs = self._split(self.reservoir.kept)

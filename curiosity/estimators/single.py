@@ -21,7 +21,7 @@ class EvidentialRegression(Trained):
     """
 
     hidden: tuple[int, ...] = (128, 128)
-    penalty: float = 0.01
+    penalty: float = 0.3
 
     def _network(self) -> nn.Module:
         return mlp([self.x_size, *self.hidden, 4 * self.y_size], self.rng, 0.1)

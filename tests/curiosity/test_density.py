@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist, pdist
+
+from curiogym.curiosity.cdrm.density import MAX_DIMENSIONS, Density, Metric
+from curiogym.curiosity.cdrm.memory import Reservoir
+
+
+def exact_count(queries, x, bandwidth=1.0):
+    return ((1 + cdist(queries, x, "sqeuclidean") / (8 * bandwidth**2)) ** -4).sum(1)
+
+
+def test_counts_of_rows_that_do_not_merge_are_exact():
+    x, queries = (
+        np.mgrid[:6, :6].reshape(2, -1).T.astype(float),
+        np.random.default_rng(0).normal(3, 4, (50, 2)),
+    )
+    density = Density(2, 64)
+    density.add(np.vstack([x, x]))
+    assert density.size == len(x)
+    np.testing.assert_allclose(density.count(queries), 2 * exact_count(queries, x), rtol=1e-4)
+
+
+def test_full_centres_coarsen_but_keep_all_mass_and_rare_rows():
+    x, rare = np.random.default_rng(0).uniform(0, 40, (20_000, 2)), np.array([[200.0, 200.0]])
+    density = Density(2, 256)
+    density.add(rare)
+    for batch in np.split(x, 20):
+        density.add(batch)
+    assert density.bandwidth > 1
+    assert density.weights[: density.size].sum() == len(x) + 1
+    assert density.count(rare) == pytest.approx(1, abs=0.01)
+    ratios = density.count(x[:200]) / exact_count(x[:200], x, density.bandwidth)
+    assert abs(ratios - 1).mean() < 0.1
+
+
+def test_a_new_metric_applies_to_old_rows():
+    density, query = Density(2, 8), np.array([[0.0, 50.0]])
+    density.add(np.zeros((3, 2)))
+    assert density.count(query) < 1e-6
+    density.focus(Metric.weighted(np.zeros(2), np.zeros(2), np.array([1.0, 0.0])))
+    assert density.count(query) == pytest.approx(3)
+
+
+def test_a_band_hides_what_lies_inside_it():
+    metric = Metric.weighted(np.array([-1.0]), np.array([1.0]), np.array([2.0]))
+    assert metric(np.array([[-3.0], [0.5], [1.5]])).ravel().tolist() == [-4, 0, 1]
+
+
+def test_many_features_are_projected_and_keep_their_distances():
+    x = np.random.default_rng(0).normal(size=(40, 500))
+    points = Metric.weighted(np.zeros(500), np.zeros(500), np.ones(500))(x)
+    assert points.shape == (40, MAX_DIMENSIONS)
+    assert abs(pdist(points) / pdist(x) - 1).mean() < 0.15
+
+
+def test_the_reservoir_is_uniform_over_the_stream():
+    reservoir, rng = Reservoir(1), np.random.default_rng(0)
+    for batch in np.split(np.arange(200_000.0)[:, None], 20):
+        reservoir.add(batch, rng)
+    assert (reservoir.low[0], reservoir.high[0]) == (0, 199_999)
+    shares = np.histogram(reservoir.kept, 10)[0] / len(reservoir.kept)
+    assert shares == pytest.approx(0.1, abs=0.006)
