@@ -18,7 +18,7 @@ from ..curiosity import find_curiosity
 from ..curiosity.bonuses.names import look_up
 from . import replay
 from .adapters import SmallImageFeatures, adapt, is_small_image
-from .policy import FourierFeatures
+from .policy import PlaceFeatures, ScaledFeatures
 
 # On-policy `n_steps` are for 16 envs and off-policy `gradient_steps` for one: see `_for_envs`.
 _PPO = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01}
@@ -83,13 +83,14 @@ def make_agent(
     if not isinstance(env, VecEnv):
         env = adapt(gym.make(env) if isinstance(env, str) else env)
     n_envs = env.num_envs if isinstance(env, VecEnv) else 1
-    policy, policy_kwargs = _policy(env.observation_space, stock_policy or "policy" in overrides)
+    off_policy = issubclass(cls, OffPolicyAlgorithm)
+    policy, policy_kwargs = _policy(env.observation_space, stock_policy or "policy" in overrides, off_policy)
     if "MlpLstmPolicy" in cls.policy_aliases:
         policy = policy.replace("Policy", "LstmPolicy")
     arguments = {"policy": policy, **_for_envs(defaults, n_envs), **overrides}
     given = overrides.get("policy_kwargs") or {}
     arguments["policy_kwargs"] = ({} if "features_extractor_class" in given else policy_kwargs) | given
-    if issubclass(cls, OffPolicyAlgorithm):
+    if off_policy:
         _choose_buffer(arguments, env, n_envs, rescore)
     elif "batch_size" in defaults and "batch_size" not in overrides:
         arguments["batch_size"] = min(arguments["batch_size"], arguments["n_steps"] * n_envs)
@@ -99,7 +100,7 @@ def make_agent(
     return cls(env=env, **arguments)
 
 
-def _policy(space: spaces.Space, stock: bool) -> tuple[str, dict[str, Any]]:
+def _policy(space: spaces.Space, stock: bool, off_policy: bool) -> tuple[str, dict[str, Any]]:
     small_image = {"features_extractor_class": SmallImageFeatures, "normalize_images": False}
     if isinstance(space, spaces.Dict):
         return "MultiInputPolicy", small_image if any(map(is_small_image, space.values())) else {}
@@ -108,7 +109,7 @@ def _policy(space: spaces.Space, stock: bool) -> tuple[str, dict[str, Any]]:
     if is_image_space(space):
         return "CnnPolicy", {}
     if isinstance(space, spaces.Box) and not stock and len(space.low.flat) <= 32:
-        return "MlpPolicy", {"features_extractor_class": FourierFeatures}
+        return "MlpPolicy", {"features_extractor_class": ScaledFeatures if off_policy else PlaceFeatures}
     return "MlpPolicy", {}
 
 

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from .transitions import Array
 
 
@@ -35,22 +37,43 @@ class BonusNormalizer:
 
 
 class TaskScale:
-    """Chooses the default weight from the task rewards seen so far."""
+    """Chooses the default weight from the task rewards seen so far.
+
+    The bonus is as large as the task's rewards while episodes keep ending with the worst return seen, as the
+    task then teaches nothing. Once returns differ, it steps back to a small share of that.
+    """
+
+    UNREWARDED = 1.0
+    SPARSE = 0.02
+    FLOOR = 0.1
+    EPISODES = 50
 
     def __init__(self, n_envs: int) -> None:
         self.count = 0
         self.total = 0.0
         self.peak = 0.0
+        self.returns = np.full(n_envs, np.nan)
+        self.worst = math.inf
+        self.stuck = 1.0
 
     def update(self, rewards: Array, envs: Array) -> None:
-        sizes = abs(rewards)
-        self.count += len(sizes)
-        self.total += float(sizes.sum())
-        self.peak = max(self.peak, float(sizes.max()))
+        self.count += len(rewards)
+        for env, reward in zip(envs.tolist(), rewards.tolist(), strict=True):
+            self.returns[env] += reward
+            self.total += abs(reward)
+            self.peak = max(self.peak, abs(reward))
 
     def end_episodes(self, envs: Array) -> None:
-        pass
+        for outcome in self.returns[envs].tolist():
+            if not math.isnan(outcome):
+                self.worst = min(self.worst, outcome)
+                self.stuck += (math.isclose(outcome, self.worst) - self.stuck) / self.EPISODES
+        self.returns[envs] = 0
 
     @property
     def weight(self) -> float:
-        return max(self.total / self.count, 0.02 * self.peak) if self.peak else 0.05
+        if not self.peak:
+            return self.UNREWARDED
+        return max(
+            self.total / self.count * max(self.stuck, self.FLOOR), self.SPARSE * self.peak * self.stuck
+        )

@@ -10,7 +10,7 @@ from .cdrm.density import Metric
 from .mask import NoiseMask
 from .transitions import Array, TransitionBuffer, Transitions
 
-K = dict(bandwidth=1.0, quantile=0.25, hidden=64, batch=128, floor=0.05, lr=3e-3, early=16384, bumps=3)
+K = dict(bandwidth=1.0, quantile=0.25, hidden=64, batch=128, floor=0.1, mse=10, lr=3e-3, early=16384, bumps=3)
 
 
 class WorldModel:
@@ -33,6 +33,7 @@ class WorldModel:
             batch_size=K["batch"],
             learning_rate=K["lr"],
             alpha=0.0,
+            mean_weight=K["mse"],
         )
         self.cdrm = CDRM(
             problem.rng, joint=False, autoregressive=True, device=str(problem.device), **online | settings

@@ -15,7 +15,7 @@ from support import ACTION_KINDS, VECTOR, image
 
 from curiogym.agents import make_agent
 from curiogym.agents.algorithms import ALGORITHMS, algorithm_class
-from curiogym.agents.policy import FourierFeatures
+from curiogym.agents.policy import PlaceFeatures
 from curiogym.curiosity import CuriosityWrapper, VecCuriosity
 
 QUICK = {"warmup": 8, "update_every": 8}
@@ -108,7 +108,7 @@ def test_the_defaults_fit_the_number_of_envs(n_envs):
 def test_overrides_win_and_policy_kwargs_are_merged():
     model = make_agent("PPO", "MountainCar-v0", n_steps=10, policy_kwargs={"net_arch": [3]})
     assert (type(model), model.n_steps, model.policy.net_arch) == (PPO, 10, [3])
-    assert isinstance(model.policy.features_extractor, FourierFeatures)
+    assert isinstance(model.policy.features_extractor, PlaceFeatures)
     assert not make_agent("ppo", "MountainCar-v0", stock_policy=True).policy_kwargs
 
 
