@@ -32,7 +32,7 @@ _DQN = _REPLAY | {
     "exploration_fraction": 0.05,
     "exploration_final_eps": 0.05,
 }
-_TD3 = _REPLAY | {"train_freq": 32, "gradient_steps": 8, "tau": 0.02}
+_TD3 = _REPLAY | {"train_freq": 32, "gradient_steps": 16, "tau": 0.02}
 # gSDE keeps its noise for a whole round, where white noise would average out.
 _SAC = _TD3 | {"use_sde": True, "use_sde_at_warmup": True, "ent_coef": "auto_0.1"}
 

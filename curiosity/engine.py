@@ -107,7 +107,7 @@ class Curiosity:
         self.bonus = _build_bonus(chosen)
         self._start(chosen.seed)
         self.normalizer = BonusNormalizer()
-        self.task_scale = TaskScale(n_envs)
+        self.task_scale = TaskScale()
         self.recent: list[Transitions] = []
         self.steps = self.learned_steps = 0
         self.losses: dict[str, float] = {}
@@ -203,8 +203,6 @@ class Curiosity:
         self.adrift.difference_update(envs.tolist())
         if episodes.memory is not None:
             episodes.memory.clear(envs)
-        if not self.frozen:
-            self.task_scale.end_episodes(envs)
 
     def lose(self, envs: Array) -> None:
         """Notes that the next observation of these envs starts an episode, and so ends no transition."""
@@ -215,6 +213,8 @@ class Curiosity:
         self.lose(envs)
         self.episodes.running[envs] = False
         task, intrinsic = self.episodes.returns[envs].T
+        if not self.frozen:
+            self.task_scale.end_episodes(self.settings.task_weight * task)
         return {"episode_task_reward": task, "episode_intrinsic_reward": intrinsic}
 
     def step(self, actions: Array, features: Array, task_rewards: Any) -> tuple[Array, Figures]:
@@ -259,7 +259,7 @@ class Curiosity:
         factor = 1.0 if episodes.memory is None else episodes.memory.visit(batch)
         bonus = self._checked(bonus, factor, batch)
         if learning:
-            self.task_scale.update(task if chosen.task_weight == 1 else chosen.task_weight * task, batch.env)
+            self.task_scale.update(task if chosen.task_weight == 1 else chosen.task_weight * task)
             if chosen.normalize and self.steps >= chosen.warmup:
                 self.normalizer.update(bonus)
         intrinsic = self._scale(bonus)

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from .transitions import Array
 
 
@@ -48,27 +46,23 @@ class TaskScale:
     FLOOR = 0.1
     EPISODES = 50
 
-    def __init__(self, n_envs: int) -> None:
+    def __init__(self) -> None:
         self.count = 0
         self.total = 0.0
         self.peak = 0.0
-        self.returns = np.full(n_envs, np.nan)
         self.worst = math.inf
         self.stuck = 1.0
 
-    def update(self, rewards: Array, envs: Array) -> None:
+    def update(self, rewards: Array) -> None:
         self.count += len(rewards)
-        for env, reward in zip(envs.tolist(), rewards.tolist(), strict=True):
-            self.returns[env] += reward
+        for reward in rewards.tolist():
             self.total += abs(reward)
             self.peak = max(self.peak, abs(reward))
 
-    def end_episodes(self, envs: Array) -> None:
-        for outcome in self.returns[envs].tolist():
-            if not math.isnan(outcome):
-                self.worst = min(self.worst, outcome)
-                self.stuck += (math.isclose(outcome, self.worst) - self.stuck) / self.EPISODES
-        self.returns[envs] = 0
+    def end_episodes(self, returns: Array) -> None:
+        for outcome in returns.tolist():
+            self.worst = min(self.worst, outcome)
+            self.stuck += (math.isclose(outcome, self.worst) - self.stuck) / self.EPISODES
 
     @property
     def weight(self) -> float:

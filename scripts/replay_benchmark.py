@@ -32,7 +32,7 @@ class ReplayBenchmark:
     """What to measure: DQN on MountainCar, SAC on MountainCarContinuous, random actions on CartPole."""
     seeds: tuple[int, ...] = (0, 1, 2, 3, 4)
     """One run of each learner and mode for each."""
-    steps: int = 60_000
+    steps: int = 30_000
     """A learner's budget, in env steps."""
     long_run_steps: int = 2_000_000
     """The length of the long run."""

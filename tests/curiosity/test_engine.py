@@ -109,6 +109,17 @@ def test_the_added_reward_is_proportional_to_the_weight():
     assert np.array_equal(4 * half, double)
 
 
+def test_extra_resets_do_not_move_the_default_weight():
+    weights = []
+    for extra_resets in (0, 3):
+        venv = started(Counter(reward=1), bonus=Const)
+        for _ in range(extra_resets):
+            venv.reset()
+        drive(venv, 30)
+        weights.append(venv.curiosity.weight)
+    assert weights[0] == weights[1]
+
+
 def test_a_constant_bonus_does_not_pay_for_staying_alive():
     assert abs(drive(started(Counter(terminates=True), bonus=Const(0.1), warmup=0), 50)).max() < 1e-6
 
