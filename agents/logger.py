@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import time
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -62,7 +61,7 @@ class CuriosityLogger(MapRecorder):
             raise ValueError(f"every must be at least 1, got {every}")
         super().__init__(axes)
         self.every, self.pictures, self.log_dir, self.settings = every, pictures, log_dir, settings
-        self._figures: dict[str, list[Array]] = defaultdict(list)
+        self._figures: list[dict[str, Array]] = []
         self._own_output: TensorBoardOutputFormat | None = None
 
     def _on_training_start(self) -> None:
@@ -98,9 +97,8 @@ class CuriosityLogger(MapRecorder):
         return "\n".join(f"    {name} = {value!r}" for name, value in shown.items())
 
     def _listen(self, batch: Transitions, figures: dict[str, Array]) -> None:
-        super()._listen(batch, figures)
-        for name, values in figures.items():
-            self._figures[name].append(values)
+        self._batch = batch
+        self._figures.append(figures)
 
     def _on_step(self) -> bool:
         if self.pictures:
@@ -122,7 +120,7 @@ class CuriosityLogger(MapRecorder):
     def _log(self) -> None:
         if not self._figures:
             return
-        figures = {name: np.concatenate(values) for name, values in self._figures.items()}
+        figures = {name: np.concatenate([step[name] for step in self._figures]) for name in self._figures[0]}
         self._figures.clear()
         self._logged_at = step = self.num_timesteps
         scalars = self._scalars(figures)
@@ -171,7 +169,7 @@ class CuriosityLogger(MapRecorder):
         self._drawn_at = self.num_timesteps
         if not (self.pictures and self._writer and self.atlas and (maps := self.maps())):
             return
-        from .snapshots import feature_pictures, map_pictures  # needs matplotlib, which scalars do not
+        from .snapshots import feature_pictures, map_pictures  # needs Pillow, which scalars do not
 
         pictures = {f"maps/{name}": picture for name, picture in map_pictures(maps).items()}
         if (world := world_model(self.curiosity)) is not None:

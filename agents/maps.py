@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
@@ -83,19 +83,21 @@ class Atlas:
         self.per_cell = 6 if len(names) <= 64 else 1
         self.rows = np.empty((0, 0), np.float32)  # x, y, features, action
         self.weights = np.empty(0)
-        self._positions: list[tuple[float, float]] = []
-        self._batches: list[tuple[Array, Array]] = []
+        self._positions: list[float] = []
+        self._states: list[Array] = []
+        self._actions: list[Array] = []
         self._pending = 0
 
     def __len__(self) -> int:
         return len(self.rows) + self._pending
 
-    def add(self, obs: Array | None, action: Array | None, positions: Sequence = ()) -> None:
-        """Takes states, the actions taken there, and with a plan their positions. Keeps the arrays."""
+    def add(self, batch: Transitions | None, positions: Sequence[float] = ()) -> None:
+        """Takes the states that a batch reached and, with a plan, their x and y in one flat list."""
         self._positions += positions
-        if obs is not None and action is not None:
-            self._batches.append((obs, action))
-        self._pending += len(positions if obs is None else obs)
+        if batch is not None:
+            self._states.append(batch.next_obs)
+            self._actions.append(batch.action)
+        self._pending += len(positions) // 2 if batch is None else len(batch.env)
         if self._pending >= self.THIN_EVERY:
             self.thin()
 
@@ -103,14 +105,16 @@ class Atlas:
         """Keeps the latest rows of each cell, and shares the cell's visits out among them."""
         if not self._pending:
             return
-        columns = [np.concatenate(column) for column in zip(*self._batches, strict=True)]
-        points = np.array(self._positions, np.float32) if self.plan else columns[0][:, self.axes]
+        columns = [np.concatenate(column) for column in (self._states, self._actions) if column]
+        points = (
+            np.array(self._positions, np.float32).reshape(-1, 2) if self.plan else columns[0][:, self.axes]
+        )
         fresh = np.hstack([points, *columns])
         self.rows = np.vstack([self.rows.reshape(-1, fresh.shape[1]), fresh])
         weights = np.append(self.weights, np.ones(len(fresh)))
-        self._positions, self._batches, self._pending = [], [], 0
+        self._positions, self._states, self._actions, self._pending = [], [], [], 0
         cells = self._cells()
-        order = np.argsort(cells, kind="stable")
+        order = np.argsort(cells.astype(np.min_scalar_type(cells.max())), kind="stable")  # a radix sort
         later = np.bincount(cells).cumsum()[cells[order]] - np.arange(len(order))
         kept = np.sort(order[later <= self.per_cell])
         self.rows = self.rows[kept]
@@ -168,7 +172,7 @@ class MapRecorder(BaseCallback):
         self.axes = axes
         self.atlas: Atlas | None = None
         self.curiosity: Curiosity | None = None
-        self._batches: list[Transitions] = []
+        self._batch: Transitions | None = None
 
     def attach(self, env: VecEnv) -> None:
         """Finds the bonus and the floor plan of `env`, and starts new maps if the bonus is a new one."""
@@ -188,19 +192,24 @@ class MapRecorder(BaseCallback):
         if self.curiosity is not None and self._listen not in self.curiosity.listeners:
             self.curiosity.listeners.append(self._listen)
 
+    def update_locals(self, locals_: dict[str, Any]) -> None:
+        self.locals = locals_  # SB3 would copy them at every step
+
     def _listen(self, batch: Transitions, figures: dict[str, Array]) -> None:
-        self._batches = [batch]
+        self._batch = batch
 
     def _on_step(self) -> bool:
-        if self.atlas is None:
+        atlas, batch, self._batch = self.atlas, self._batch, None
+        if atlas is None or (batch is None and self.curiosity is not None):
             return True
-        positions = [info["position"] for info in self.locals["infos"]] if self.atlas.plan else []
-        if self.curiosity is None:
-            self.atlas.add(None, None, positions)
-        for batch in self._batches:
-            paid = positions and [positions[env] for env in batch.env.tolist()]
-            self.atlas.add(batch.next_obs, batch.action, paid)
-        self._batches = []
+        positions: list[float] = []
+        if atlas.plan is not None:
+            infos = self.locals["infos"]
+            for info in (
+                infos if batch is None or len(batch.env) == len(infos) else [infos[i] for i in batch.env]
+            ):
+                positions += info["position"]
+        atlas.add(batch, positions)
         return True
 
     def _on_training_end(self) -> None:

@@ -92,7 +92,7 @@ class Meter(BaseCallback):
     def _coverage(self) -> float | None:
         if self._plan is None:
             return None
-        visited = sum(self.training_env.get_attr("visits")) > 0
+        visited = np.sum(self.training_env.get_attr("visits"), axis=0) > 0
         visited.flat[self.tally.visited_cells] = True  # the envs of a resumed run are new
         self.tally.visited_cells = np.flatnonzero(visited).tolist()
         return float(visited[self._plan.explorable].mean())

@@ -1,7 +1,6 @@
 """Draws maps of visits, EU and AU."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,43 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from scipy.ndimage import label
 
-from ..curiosity.transitions import Array
-from ..envs.floor_plan import HIDDEN, NOISY, START, WALL
-from ..envs.rendering import COLOURS
+from ..envs.floor_plan import HIDDEN, NOISY, START
 from .maps import Maps
-
-INK = "#2c3446"
-UNSEEN = "#dcdad5"
-
-
-class Layer(NamedTuple):
-    title: str
-    colours: tuple[str, ...]
-    power: float = 1.0
-
-
-LAYERS = {
-    "visits": Layer("Visits", ("#e2f3fd", "#7cc0e8", "#2b7bd0", "#142c8c"), power=0.45),
-    "epistemic": Layer("Epistemic: worth a visit", ("#fbfdf6", "#b5e3a5", "#2fae7e", "#08635c")),
-    "aleatoric": Layer("Aleatoric: noise", ("#fffaf2", "#fdc98a", "#f0683c", "#a8122f")),
-}
-
-
-def palette(layer: str, top: float) -> ScalarMappable:
-    """The colours of one layer's values, up to `top`."""
-    colours = LinearSegmentedColormap.from_list(layer, LAYERS[layer].colours).with_extremes(bad=UNSEEN)
-    return ScalarMappable(PowerNorm(LAYERS[layer].power, 0, top or 1), colours)
-
-
-def paint(maps: Maps, layer: str, scale_with: Sequence[Maps] = ()) -> tuple[Array, ScalarMappable]:
-    """One layer as RGB bytes, a pixel a cell with the top row first, and its colour scale."""
-    top = max(np.nan_to_num(getattr(each, layer)).max() for each in (maps, *scale_with))
-    scale = palette(layer, top)
-    pixels = scale.to_rgba(np.where(maps.visits > 0, getattr(maps, layer), np.nan), bytes=True)[..., :3]
-    if not maps.cells.size:
-        return pixels[::-1], scale
-    pixels[maps.cells == WALL] = COLOURS[WALL]
-    return pixels, scale
+from .snapshots import INK, LAYERS, paint
 
 
 def draw_maps(maps: Maps, axes: Sequence[Axes], scale_with: Sequence[Maps] = ()) -> None:
@@ -64,7 +29,9 @@ def draw_maps(maps: Maps, axes: Sequence[Axes], scale_with: Sequence[Maps] = ())
 
 def draw_layer(maps: Maps, layer: str, ax: Axes, scale_with: Sequence[Maps] = ()) -> None:
     """Draws one of `LAYERS`, with its colour bar. Grey cells were never visited."""
-    pixels, scale = paint(maps, layer, scale_with)
+    pixels, top = paint(maps, layer, scale_with)
+    colours = LinearSegmentedColormap.from_list(layer, LAYERS[layer].colours)
+    scale = ScalarMappable(PowerNorm(LAYERS[layer].power, 0, top), colours)
     ax.set_title(LAYERS[layer].title, color=INK, fontsize=11)
     if maps.cells.size:
         ax.imshow(pixels, extent=(*maps.limits[0], *maps.limits[1, ::-1]), interpolation="nearest")
@@ -75,7 +42,7 @@ def draw_layer(maps: Maps, layer: str, ax: Axes, scale_with: Sequence[Maps] = ()
         ax.set(xlabel=maps.labels[0], ylabel=maps.labels[1], box_aspect=1)
         ax.tick_params(labelsize=8)
     bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     bar.ax.tick_params(which="both", labelsize=8, length=0, labelcolor=INK)
 
 

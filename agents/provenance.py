@@ -1,13 +1,13 @@
 """Finds the code that decides a run's outcome, so that a sweep knows when a result is out of date."""
 
 import ast
+import functools
 import hashlib
 import importlib.util
 import os
 import re
-import site
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from .run_folder import versions
@@ -42,43 +42,47 @@ def our_code() -> str:
     return digest([repr(releases).encode(), *(files[name].read_bytes() for name in sorted(files))])
 
 
-def _is_installed(name: str) -> bool:
+def _is_library(name: str) -> bool:
+    """Whether a top-level module is ours, Python's, or put in place by an installer."""
+    if name in (PACKAGE, "__main__") or name in sys.stdlib_module_names:
+        return True
     spec = importlib.util.find_spec(name)
-    places = [*(spec.submodule_search_locations or [spec.origin or ""])] if spec else []
-    libraries = (*site.getsitepackages(), site.getusersitepackages())
-    return all(place.startswith(libraries) for place in places)
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    return all(any(Path(place).parent.glob("*.dist-info")) for place in places)
 
 
-def _imports(file: Path) -> Iterator[str]:
+@functools.lru_cache(1024)
+def _imports(source: bytes) -> list[str]:
     try:
-        tree = ast.parse(file.read_bytes())
+        nodes = list(ast.walk(ast.parse(source)))
     except SyntaxError:  # if the run imports this file, it fails and says so
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module
+        return []
+    plain = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    return plain + [
+        node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level
+    ]
 
 
-def user_files(settings: RunSettings) -> dict[str, Path]:
-    """The user's modules that the settings name, those that they import, and files among `env_kwargs`."""
+def named_files(settings: RunSettings) -> dict[str, Path]:
+    """The modules that the settings name, the user's modules that those import, and files in `env_kwargs`.
+
+    The key is a relative path for what a worker on another machine lacks, and an absolute one otherwise.
+    """
     spec = import_env(settings.env)
     entry_point = spec.entry_point if spec and isinstance(spec.entry_point, str) else ""
     bonuses = re.split("[+*]", settings.bonus)
     calls = [settings.env, entry_point, *bonuses, *settings.wrappers, *settings.callbacks]
     pending = [call.partition(":")[0].strip() for call in calls if ":" in call]
+    pending = [name for name in pending if name != "__main__"]  # it has no spec to find
+    installed = [importlib.util.find_spec(name) for name in pending if _is_library(name.partition(".")[0])]
+    paths = [*(module.origin for module in installed if module), *settings.env_kwargs.values()]
     files = {
-        k: file
-        for name in pending
-        if name.startswith(f"{PACKAGE}.")
-        for k, file in _module_files(name).items()
+        os.fspath(path): Path(path) for path in paths if isinstance(path, str | Path) and os.path.isfile(path)
     }
-    seen = {PACKAGE, "__main__", *sys.stdlib_module_names}
+    seen = set()
     while pending:
-        if (name := pending.pop().partition(".")[0]) not in seen and not _is_installed(name):
+        if (name := pending.pop().partition(".")[0]) not in seen and not _is_library(name):
             files |= (found := _module_files(name))
-            pending += [imported for file in found.values() for imported in _imports(file)]
+            pending += [imported for file in found.values() for imported in _imports(file.read_bytes())]
         seen.add(name)
-    paths = [value for value in settings.env_kwargs.values() if isinstance(value, str | Path)]
-    return files | {os.fspath(path): Path(path) for path in paths if os.path.isfile(path)}
+    return files

@@ -1,22 +1,52 @@
-"""Pictures for TensorBoard. A matplotlib figure would cost as much as 2,000 training steps."""
+"""Quick pictures, for TensorBoard. A matplotlib figure would cost as much as 2,000 training steps."""
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from ..curiosity.spaces import Features, Part
 from ..curiosity.transitions import Array
+from ..envs.floor_plan import WALL
+from ..envs.rendering import COLOURS
 from .maps import Maps
-from .pictures import INK, LAYERS, paint, palette
 
 SIDE = 256
 CAPTION = 18
 MAX_BARS = 24
-MASKED, KEPT = "#d6336c", "#2b83d0"
+INK, UNSEEN, MASKED, KEPT = "#2c3446", "#dcdad5", "#d6336c", "#2b83d0"
+
+
+class Layer(NamedTuple):
+    """How one of the maps looks: a value takes the colour at (value / top) ** power."""
+
+    title: str
+    colours: tuple[str, ...]
+    power: float = 1.0
+
+
+LAYERS = {
+    "visits": Layer("Visits", ("#e2f3fd", "#7cc0e8", "#2b7bd0", "#142c8c"), power=0.45),
+    "epistemic": Layer("Epistemic: worth a visit", ("#fbfdf6", "#b5e3a5", "#2fae7e", "#08635c")),
+    "aleatoric": Layer("Aleatoric: noise", ("#fffaf2", "#fdc98a", "#f0683c", "#a8122f")),
+}
+
+
+def paint(maps: Maps, layer: str, scale_with: Sequence[Maps] = ()) -> tuple[Array, float]:
+    """One layer as RGB bytes, a pixel a cell with the top row first, and the value of its darkest colour."""
+    values, look = getattr(maps, layer), LAYERS[layer]
+    top = float(max(np.nan_to_num(getattr(each, layer)).max() for each in (maps, *scale_with))) or 1.0
+    shade, stops = np.nan_to_num(values / top) ** look.power, np.linspace(0, 1, len(look.colours))
+    channels = zip(*map(ImageColor.getrgb, look.colours), strict=True)
+    pixels = np.dstack([np.interp(shade, stops, channel) for channel in channels]).astype(np.uint8)
+    pixels[(maps.visits == 0) | np.isnan(values)] = ImageColor.getrgb(UNSEEN)
+    if not maps.cells.size:
+        return pixels[::-1], top
+    pixels[maps.cells == WALL] = COLOURS[WALL]
+    return pixels, top
 
 
 @functools.cache
@@ -39,8 +69,8 @@ def map_pictures(maps: Maps) -> dict[str, Array]:
     pictures = {}
     for layer in LAYERS:
         if not np.isnan(getattr(maps, layer)).all():
-            pixels, scale = paint(maps, layer)
-            pictures[layer] = _captioned(pixels, f"darkest {scale.norm.vmax:.3g}{axes}")
+            pixels, top = paint(maps, layer)
+            pictures[layer] = _captioned(pixels, f"darkest {top:.3g}{axes}")
     return pictures
 
 
@@ -75,7 +105,7 @@ def overlay(frame: Array, values: Array) -> Array:
     grey = 90 + 165 * (grey - grey.min()) / (np.ptp(grey) or 1)
     grid = Image.fromarray(plane(values, np.max).astype(np.float32))
     strength = np.asarray(grid.resize(grey.shape[::-1], Image.Resampling.NEAREST))[..., None]
-    red = palette("aleatoric", 1).to_rgba(np.array(0.85), bytes=True)[:3]
+    red = np.array(ImageColor.getrgb(MASKED))
     return (grey[..., None] + 0.75 * strength * (red - grey[..., None])).astype(np.uint8)
 
 

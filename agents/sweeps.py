@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import workers as pools
-from .provenance import PACKAGE, digest, our_code, user_files
+from .provenance import digest, named_files, our_code
 from .run_folder import RunFolder, RunResult
 from .run_settings import RunSettings
 from .training import train
@@ -88,10 +88,10 @@ def sweep(
         on_outcome(outcome)
 
     for settings in {settings.to_json(): settings for settings in runs}.values():
-        if isinstance(files := pools.attempt(user_files, settings), Failure):
+        if isinstance(files := pools.attempt(named_files, settings), Failure):
             record(Outcome(settings, failure=files))
             continue
-        shipped |= {name: file for name, file in files.items() if not name.startswith(f"{PACKAGE}/")}
+        shipped |= files
         stem = f"{run_name(settings)}-{digest([settings.to_json().encode()])}"
         path = (
             root / f"{stem}-{digest([code.encode(), *(files[name].read_bytes() for name in sorted(files))])}"

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
@@ -96,7 +97,7 @@ class Run:
             self.env = VecNormalize.load(str(checkpoint / "normalizer.pkl"), self.env)
         elif settings.normalize_observations:
             self.env = VecNormalize(self.env, norm_reward=False)
-        overrides = {"seed": settings.seed} | settings.algorithm_kwargs
+        overrides: dict[str, Any] = {"seed": settings.seed} | settings.algorithm_kwargs
         self.model = make_agent(settings.algorithm, self.env, settings.policy == "stock", **overrides)
         self._meter = Meter(settings, self.curiosity, Tally())
         self._callbacks: list[BaseCallback] = [build(callback) for callback in settings.callbacks]

@@ -56,7 +56,8 @@ def _serve(function: Callable[[Any], Any], connection: Any) -> None:
 def on_processes(function: Callable[[Any], Any], jobs: Sequence, workers: int) -> Iterator[tuple[int, Any]]:
     """Yields each job's index and outcome as it ends. A `ProcessPoolExecutor` loses all to one crash."""
     context = multiprocessing.get_context("spawn")
-    waiting, processes = list(enumerate(jobs)), {}
+    waiting = list(enumerate(jobs))
+    processes: dict[Any, Any] = {}
     busy: dict[Any, int] = {}
     try:
         while waiting or busy:
@@ -88,7 +89,7 @@ def on_ray(
 ) -> Iterator[tuple[int, Any]]:
     """The same on an existing Ray cluster, which repeats a job whose worker dies.
 
-    `files` are put into each worker's working directory, under their relative names.
+    Those `files` whose keys are relative paths are put into each worker's working directory.
     """
     try:
         import ray

@@ -20,6 +20,7 @@ COMMANDS = {
     "benchmark credal": ("credal_benchmark", "Measure the credal bounds' speed and accuracy"),
     "benchmark speed": ("speed", "Time the bonuses and the wrappers"),
     "benchmark replay": ("replay_benchmark", "Compare rescored and stored bonuses in replay"),
+    "benchmark logger": ("logger_cost", "Measure the share of a run that goes to CuriosityLogger"),
 }
 DEBUG = "CURIOGYM_TRACEBACK"
 

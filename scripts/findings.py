@@ -60,19 +60,23 @@ class Findings:
 
 
 def name_ranges(names: Sequence[str]) -> str:
-    """Names in short: `obs[2], obs[3], obs[4]` becomes `obs[2..4]`."""
-
-    def stretch(entry: tuple[int, str]) -> tuple[str, int]:
-        match = re.fullmatch(r"(.*[\[,])(\d+)]", entry[1])
-        return (match[1], int(match[2]) - entry[0]) if match else (entry[1], 0)
-
-    runs = [list(run) for _, run in itertools.groupby(enumerate(names), stretch)]
-    texts = [
-        run[0][1][:-1] + f"..{stretch(run[-1])[1] + run[-1][0]}]" if len(run) > 1 else run[0][1]
-        for run in runs
-    ]
-    more = sum(map(len, runs[MAX_NAMES:]))
-    return ", ".join(texts[:MAX_NAMES]) + f" and {more} more" * bool(more)
+    """Names in short: `obs[2..4]` for three in a row, and `30 within obs[0..4,2..9]` for scattered ones."""
+    families: dict[tuple[str, str], list[list[int]]] = defaultdict(list)
+    for name in names:
+        match = re.fullmatch(r"(.*\[)([\d,]+)(])", name) or re.fullmatch(r"(.*=)(-?\d+)()", name)
+        stem, index, end = match.groups() if match else (name, "", "")
+        families[stem, end].append([int(number) for number in index.split(",") if number])
+    texts = []
+    for (stem, end), indices in families.items():
+        low, high = np.min(indices, axis=0), np.max(indices, axis=0)
+        box = stem + ",".join(f"{a}..{b}" if a < b else f"{a}" for a, b in zip(low, high, strict=True)) + end
+        if len(indices) == np.prod(high - low + 1):
+            texts.append(box)
+        elif len(indices) > MAX_NAMES:
+            texts.append(f"{len(indices)} within {box}")
+        else:
+            texts += [stem + ",".join(map(str, index)) + end for index in indices]
+    return ", ".join(texts)
 
 
 def learn(recording: Recording, seed: int) -> WorldModel:
@@ -159,9 +163,12 @@ class _Axis:
         start, stop = np.unravel_index(np.where(total > KEPT_NOISE * sums[-1], gain, 0).argmax(), gain.shape)
         if start >= stop or totals.sum() - total[start, stop] > 0.5 * (1 - share[start, stop]) * totals.sum():
             return inside, ""
+        within = inside & (self.bins >= start) & (self.bins < stop)
+        if len(self.edges) == 2:
+            return within, f"{self.name} is {self.edges[start]:.3g}"
         low = f"{self.edges[start]:.3g} <= " if rows[:start].sum() > 0.05 * rows.sum() else ""
         high = f" < {self.edges[stop]:.3g}" if rows[stop:].sum() > 0.05 * rows.sum() else ""
-        return inside & (self.bins >= start) & (self.bins < stop), f"{low}{self.name}{high}"
+        return within, f"{low}{self.name}{high}"
 
 
 def _locate(noise: Array, axes: Sequence[_Axis]) -> tuple[list[str], Array]:

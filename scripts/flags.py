@@ -74,8 +74,8 @@ def parse(settings_class: type, arguments: Sequence[str], command: str) -> Any:
 
 def _unboxed(panel: str) -> str:
     """The gist of tyro's error panel, without its frame, colours and help text."""
-    lines = re.sub(r"\x1b\[[\d;]*m", "", panel).splitlines()
-    words = " ".join(line.strip("│| ") for line in lines if re.match(r"[│|] +[^─]", line)) or panel
+    body = panel.strip().partition("\n")[2] or panel
+    words = " ".join(re.sub(r"\x1b\[[\d;]*m|[─-╿]|-{4,}", "", body).split())
     words = re.sub(r" +Perhaps you meant: +(--[\w-]+).*", r"; did you mean \1?", words)
     return re.sub(r"^Error parsing run:|(Argument|For full) helptext.*", "", words)
 

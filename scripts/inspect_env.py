@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 
 from ..agents import Maps, RunSettings
 from ..agents.maps import BINS
-from ..agents.pictures import INK, draw_layer
-from ..agents.snapshots import KEPT, MASKED, MAX_BARS, image_parts, overlay, part_of
+from ..agents.pictures import draw_layer
+from ..agents.snapshots import INK, KEPT, MASKED, MAX_BARS, image_parts, overlay, part_of
 from ..curiosity.transitions import Array
 from . import recordings
 from .findings import Findings, coordinates, discrete_actions, examine, name_ranges, noise_by_action

@@ -54,7 +54,7 @@ def iqm(*tasks: ArrayLike) -> Interval:
 
 
 def _flat(settings: RunSettings) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in json.loads(settings.to_json()).items():
         flat |= (
             {f"{name}.{key}": each for key, each in value.items()}
@@ -153,7 +153,7 @@ def plot_curves(
         for ax, metric in zip(axes[tasks.index(task)], metrics, strict=True):
             if band := curve_band(runs, metric):
                 steps, (low, middle, high) = band
-                (lines[method],) = ax.plot(steps / 1000, middle, **style)
+                (lines[method],) = ax.plot(steps / 1000, middle, marker="" if np.ptp(steps) else "o", **style)
                 ax.fill_between(steps / 1000, low, high, color=style["color"], alpha=0.15, linewidth=0)
             ax.set(xlabel="thousand steps", ylabel=metric.replace("_", " "))
             ax.spines[["top", "right"]].set_visible(False)

@@ -56,7 +56,8 @@ class Sweep:
         own = {name: value for name, value in values.items() if look_up("setting", name, names) is Sweep}
         run = RunSettings.from_dict({name: value for name, value in values.items() if name not in own})
         own |= {name: tuple(_choices(own[name])) for name in ("envs", "bonuses") if name in own}
-        return Sweep(**own | {"out": Path(own.get("out", Sweep.out)), "run": run})
+        own["out"] = Path(own.get("out", Sweep.out))
+        return Sweep(**own, run=run)
 
     def runs(self) -> list[RunSettings]:
         """Every combination. A run without a bonus ignores the bonus's settings, and so occurs once."""

@@ -116,8 +116,8 @@ def _summary(result: RunResult, folder: Path) -> Iterator[tuple[str, str]]:
     final, settings, path = result.final, result.settings, shlex.quote(str(folder))
     state = "Finished" if result.finished else "Paused"
     yield state, f"{settings.env} with {settings.algorithm} and bonus {settings.bonus}"
-    yield "Steps", "{steps:,} in {process_seconds:.0f} s, {episodes:,} episodes".format(**final)
     lines = {
+        "steps": ("Steps", "{steps:,} in {process_seconds:.0f} s, {episodes:,} episodes"),
         "task_return": ("Task return", "{task_return:.4g} over the last episodes"),
         "success_rate": ("Success", "{success_rate:.0%} of the last episodes"),
         "solved_at": ("Solved", "at step {solved_at:,}"),

@@ -1,0 +1,108 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from stable_baselines3 import PPO, SAC
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.logger import configure
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from toy_tasks import Script
+
+from curiogym.agents import CuriosityLogger
+from curiogym.curiosity import VecCuriosity
+
+
+class Infos(BaseCallback):
+    def _on_training_start(self):
+        self.seen = []
+
+    def _on_step(self):
+        self.seen += map(dict, self.locals["infos"])
+        return True
+
+
+def events(folder):
+    (file,) = folder.rglob("events.*")
+    return EventAccumulator(str(file), {"histograms": 0}).Reload()
+
+
+def stock_ppo(env, policy="MlpPolicy", **options):
+    return PPO(policy, env, n_steps=64, n_epochs=1, seed=0, **options)
+
+
+def test_the_event_file_matches_the_infos(tmp_path):
+    env, infos = VecCuriosity(make_vec_env(Script, 4), seed=0), Infos()
+    model = stock_ppo(env, tensorboard_log=str(tmp_path)).learn(768, [CuriosityLogger(every=512), infos])
+    logged = events(tmp_path)
+    last = {
+        key: np.array([info[key] for info in infos.seen[512:]])
+        for key in ("epistemic", "aleatoric", "task_reward", "intrinsic_reward")
+    }
+    expected = {
+        "curiosity/epistemic": last["epistemic"].mean(),
+        "curiosity/aleatoric": last["aleatoric"].mean(),
+        "curiosity/masked_share": env.curiosity.bonus.world.mask.masked.mean(),
+        "reward/task_mean": 0.25,
+        "reward/intrinsic_mean": last["intrinsic_reward"].mean(),
+        "reward/intrinsic_to_task": np.abs(last["intrinsic_reward"]).mean() / 0.25,
+        "model/contrastive_loss": env.curiosity.losses["contrastive_loss"],
+        "langevin/negative_phi": env.curiosity.losses["negative_phi"],
+    }
+    for tag, value in expected.items():
+        assert [event.step for event in logged.Scalars(tag)] == [512, 768]
+        assert logged.Scalars(tag)[-1].value == pytest.approx(value, rel=1e-4), tag
+    assert 0 < logged.Scalars("time/bonus_share")[-1].value < 1
+    histogram = logged.Histograms("histograms/epistemic")[-1].histogram_value
+    assert (histogram.num, histogram.sum) == pytest.approx((256, last["epistemic"].sum()), rel=1e-4)
+    pictures = {"maps/visits", "maps/epistemic", "maps/aleatoric", "features/aleatoric_and_mask"}
+    assert set(logged.Tags()["images"]) == pictures
+    assert {"settings/text_summary", "custom_scalars__config__"} <= set(logged.Tags()["tensors"])
+    assert not env.curiosity.listeners
+    model.save(tmp_path / "agent")
+    assert PPO.load(tmp_path / "agent").num_timesteps == 768
+
+
+def test_a_rare_bonus_shows_in_an_off_policy_run_whose_episode_never_ends(tmp_path):
+    inner = make_vec_env(Script, 1, env_kwargs={"length": -1, "continuous": True})
+    env = VecCuriosity(inner, bonus="toy_tasks:Rare", normalize=False, weight=1, warmup=0)
+    SAC("MlpPolicy", env, learning_starts=999, buffer_size=999).learn(
+        400, CuriosityLogger(200, log_dir=tmp_path)
+    )
+    logged = events(tmp_path / "SAC_1")
+    assert [event.value for event in logged.Scalars("reward/intrinsic_mean")] == pytest.approx([0.01, 0.01])
+    assert [event.value for event in logged.Scalars("reward/intrinsic_max")] == [1, 1]
+    assert logged.Scalars("model/made_up_loss")[-1].value == 7
+
+
+def test_images_get_overlays_and_other_outputs_get_scalars(tmp_path, capsys):
+    env = VecCuriosity(make_vec_env("curiogym/Room-v0", 2, env_kwargs={"observation": "pixels"}), seed=0)
+    model = stock_ppo(env, policy_kwargs={"net_arch": []})
+    model.set_logger(configure(str(tmp_path), ["stdout", "csv", "json", "tensorboard"]))
+    model.learn(128, CuriosityLogger(every=64))
+    assert {"features/obs_aleatoric", "features/obs_mask", "maps/visits"} <= set(
+        events(tmp_path).Tags()["images"]
+    )
+    assert "curiosity/epistemic" in (tmp_path / "progress.csv").read_text()
+    assert "intrinsic_mean" in capsys.readouterr().out
+
+
+def test_maps_take_any_two_features_and_go_on_over_several_calls():
+    logger = CuriosityLogger(axes=("obs[3]", 1), log_dir=None)
+    model = stock_ppo(VecCuriosity(make_vec_env("CartPole-v1", 2), seed=0))
+    model.learn(128, logger).learn(128, logger, reset_num_timesteps=False)
+    assert logger.maps().labels.tolist() == ["obs[3]", "obs[1]"]
+    assert logger.maps().visits.sum() == pytest.approx(256)
+
+
+def test_an_env_without_a_bonus_is_refused():
+    with pytest.raises(ValueError, match="VecCuriosity"):
+        stock_ppo("CartPole-v1").learn(64, CuriosityLogger())
+
+
+def test_the_package_imports_without_the_plotting_libraries():
+    blocked = (
+        "import sys; sys.modules.update(dict.fromkeys(['matplotlib', 'PIL', 'tensorboard', 'minigrid']))"
+    )
+    assert subprocess.run([sys.executable, "-c", f"{blocked}; import curiogym.agents"]).returncode == 0

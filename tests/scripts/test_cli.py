@@ -1,0 +1,67 @@
+import dataclasses
+import importlib
+import subprocess
+import sys
+from typing import get_type_hints
+
+import pytest
+
+from curiogym.scripts.cli import COMMANDS, main
+from curiogym.scripts.flags import parse_value
+
+
+def test_help_imports_nothing_heavy():
+    program = (
+        "import sys; from curiogym.scripts.cli import main; main(['--help']); print(sorted(sys.modules))"
+    )
+    output = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout
+    assert all(name in output for name in COMMANDS)
+    assert not any(f"'{heavy}'" in output for heavy in ("torch", "numpy", "tyro", "rich"))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_lists_its_flags(name, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([*name.split(), "--help"])
+    command = importlib.import_module(f"curiogym.scripts.{COMMANDS[name][0]}").main
+    flags = [
+        field.name.replace("_", "-") for field in dataclasses.fields(get_type_hints(command)["settings"])
+    ]
+    output = capsys.readouterr().out
+    assert all(f"--{flag}" in output for flag in flags if flag not in ("run", "target"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("trian", "did you mean 'train'?"),
+        ("train --stpes 3", "did you mean --steps?"),
+        ("train --steps abc", "'abc'"),
+        ("train --bonus cdmr", "did you mean 'cdrm'?"),
+        ("train --curiosity weight", "expected KEY=VALUE"),
+        ("train Nope-v0", "`Nope` doesn't exist"),
+        ("train --bonus nowhere:Bonus", "nowhere"),
+        ("train --config missing.toml", "missing.toml"),
+        ("train --resume", "no run under runs/ is unfinished"),
+        ("evaluate", "RUN"),
+        ("evaluate nothing", "is not a run"),
+        ("inspect missing.npz", "missing.npz"),
+        ("inspect CartPole-v1 --steps 10", "at least 2,048"),
+        ("inspect CartPole-v1 --steps 999999999", "at most"),
+        ("sweep --grid stpes=1,2", "did you mean 'steps'?"),
+        ("sweep --seeds 999999999", "100,000 runs"),
+    ],
+)
+def test_an_error_is_one_line(arguments, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments.split()) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.iterdir())
+
+
+def test_values_are_literals_or_text():
+    texts = "1e-3", "false", "False", "none", "[1, 2]", "0,0.3", "a/b.txt", "'7'"
+    assert list(map(parse_value, texts)) == [0.001, False, False, "none", [1, 2], (0, 0.3), "a/b.txt", "7"]

@@ -1,0 +1,64 @@
+import csv
+
+import numpy as np
+import pytest
+
+from curiogym.agents import RunResult, RunSettings
+from curiogym.scripts.report import METRICS, curve_band, iqm, markdown, summarize, write_report
+
+
+def result(value, solved_at=None, last=100, **settings):
+    final = dict.fromkeys(METRICS) | {"task_return": value, "success_rate": value, "solved_at": solved_at}
+    curve = [
+        {
+            "steps": steps,
+            "task_return": value * steps / last,
+            "success_rate": None,
+            "coverage": None,
+            "at_tv": None,
+        }
+        for steps in (0, last)
+    ]
+    return RunResult(RunSettings(steps=1000, **settings), final, curve, [], True)
+
+
+def test_the_iqm_drops_both_outer_quarters():
+    assert iqm([-1e9, 0, 1, 2, 3, 4, 5, 1e9]).value == 2.5
+    assert str(iqm([3])) == "3"
+
+
+def test_the_interval_matches_a_plain_stratified_bootstrap():
+    rng = np.random.default_rng(1)
+    tasks = rng.normal([[0], [5]], 1, (2, 10))
+    draws = np.sort(np.hstack([rng.choice(task, (20_000, 10)) for task in tasks]))[:, 5:15].mean(1)
+    assert iqm(*tasks)[1:] == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=0.04)
+    assert np.ptp(iqm(tasks.ravel())[1:]) > 2 * np.ptp(iqm(*tasks)[1:])  # without strata it is far wider
+
+
+def test_seeds_are_grouped_by_what_else_differs():
+    results = [
+        result(seed, solved_at=200 if seed else None, seed=seed, env=env, curiosity={"weight": weight})
+        for env in ("A-v0", "B-v0")
+        for weight in (1, 2)
+        for seed in (0, 1)
+    ]
+    rows = {(row["task"], row["method"]): row for row in summarize(results)}
+    assert len(rows) == 6
+    row, pooled = rows["A-v0", "cdrm weight=2"], rows["all tasks", "cdrm weight=1"]
+    assert (row["runs"], row["solved"], row["steps_to_solve"].value) == (2, 0.5, (1000 + 200) / 2)
+    assert (pooled["runs"], pooled["success_rate"].value, pooled["task_return"]) == (4, 0.5, None)
+
+
+def test_a_run_that_stopped_early_holds_its_last_value():
+    steps, (_, middle, _) = curve_band([result(1, last=10), result(3, last=100)], "task_return")
+    assert (steps[-1], middle[-1]) == (100, 2)
+
+
+def test_the_report_keeps_names_as_text_and_numbers_as_numbers(tmp_path):
+    name = "=A1|<b>$x^$"
+    rows = write_report([result(-1), result(-2, seed=1)], tmp_path, label=lambda settings: (name, name))
+    (line,) = csv.DictReader((tmp_path / "summary.csv").read_text().splitlines())
+    assert (line["task"], line["task_return"], line["task_return_low"]) == (f"'{name}", "-1.5", "-2.0")
+    assert r"=A1\|&lt;b>" in markdown(rows)
+    assert len((tmp_path / "curves.csv").read_text().splitlines()) == 5
+    assert {path.name for path in tmp_path.iterdir()} >= {"curves.png", "report.md", "runs.csv"}
