@@ -46,7 +46,7 @@ class Actor:
         self._memory = None
         return nullcontext() if self._deterministic or not self.batched else _torch_seeded(seed)
 
-    def __call__(self, observations: Sequence[Any], envs: Sequence[Any] = ()) -> Sequence[Any]:
+    def __call__(self, observations: Sequence[Any] | np.ndarray, envs: Sequence[Any] = ()) -> Sequence[Any]:
         """Return an action for each observation. ``envs`` give action masks, if the policy takes them."""
         if not self.batched:
             return [self._policy(self._normalised(observation)) for observation in observations]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 MAX_VERTICES = 4096
 MAX_COMPONENTS = 128
@@ -125,14 +126,18 @@ class Family(CredalSet):
         while nearest.max() > 0.7**2 and len(members) < MAX_COMPONENTS:
             members = np.vstack([members, candidates[nearest.argmax()]])
             nearest = np.minimum(nearest, self._distance(candidates, members[-1]))
-        # Members on the rim have fewer neighbours to borrow draws from, so they get more of their own.
-        overlap, shares = (
-            np.exp([-self._distance(members, theta) / 4 for theta in members]),
-            np.ones(len(members)),
-        )
+        return members, self._fair_shares(members)
+
+    def _fair_shares(self, members: np.ndarray) -> np.ndarray:
+        """Shares that raise the least effective sample size, by making all members' about the same."""
+        pilots = members.repeat(4096 // len(members), axis=0)
+        points = self._transform(pilots, np.random.default_rng(0).random((len(pilots), self.n_uniforms)))
+        densities = special.softmax(self._terms(points)[0] @ members.T - self._log_partition(members), axis=1)
+        shares = np.ones(len(members))
         for _ in range(10):
-            shares /= overlap @ shares
-        return members, shares / shares.sum()
+            shares *= (1 / (densities @ shares)) @ densities**2  # each member's mean squared weight
+            shares /= shares.sum()
+        return shares
 
     def _distance(self, members: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """Eight times the Bhattacharyya distance: for Normals of equal sd, the squared distance in sds."""

@@ -38,7 +38,7 @@ class CredalBenchmark:
     parts: tuple[Part, ...] = get_args(Part)
     """What to measure."""
     seeds: int = 400
-    """Seeds for cheap functions. Heuristics get a quarter as many, and real episodes an eighth."""
+    """Seeds for cheap functions. Heuristics and real episodes get 1 in 10, and trained models 1 in 80."""
     out: Path = Path("runs/credal")
     """The folder for the tables, as JSON, and the pictures."""
 
@@ -197,7 +197,7 @@ def lake(settings: CredalBenchmark) -> Rows:
     for n in (1000, 4000):
         row = _compared(Case(drawn, LAKE_SET, LAKE_LOWER), n, settings.seeds)
         yield {"returns": "drawn", "episodes": n} | row
-        seeds = range(max(settings.seeds // 8, 1))
+        seeds = range(max(settings.seeds // 10, 1))
         results, seconds = zip(*(_timed(partial(real, episodes=n, seed=seed)) for seed in seeds), strict=True)
         timing = {"ms": 1000 * np.mean(seconds), "search share": row["ms"] / 1000 / np.mean(seconds)}
         yield {"returns": "real", "episodes": n} | _summary(list(results), LAKE_LOWER) | timing
@@ -206,7 +206,7 @@ def lake(settings: CredalBenchmark) -> Rows:
 def heuristics(settings: CredalBenchmark) -> Rows:
     """What postponing and racing do to the least leaf, against the plain chain on the same random numbers."""
     normals = credal.Normal(mean=(-1, 1), sd=1)
-    cells, seeds = cells_of(normals.vertices), range(max(settings.seeds // 4, 2))
+    cells, seeds = cells_of(normals.vertices), range(max(settings.seeds // 10, 2))
     trials: list[tuple[str, Callable[[np.ndarray], np.ndarray], int, list[dict[str, Any]]]] = [
         ("x", np.ravel, 500, [{"postpone": 1}, {"postpone": 3}, {"race": True}]),
         ("(x - 0.1)^2", bowl, 2000, [{"postpone": 1}, {"race": True}]),

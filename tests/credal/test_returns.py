@@ -63,7 +63,7 @@ def test_the_lakes_exact_answer():
 def test_frozen_lake():
     lower, upper = credal.return_bounds(LAKE_POLICY.__getitem__, "FrozenLake-v1", {"success_rate": LAKE_SET})
     assert lower.converged
-    assert LAKE_LOWER - 0.16 < lower.interval[0] < LAKE_LOWER < lower.interval[1] < LAKE_LOWER + 0.16
+    assert lower.interval[0] < LAKE_LOWER < lower.interval[1] < lower.interval[0] + 0.3
     assert upper.interval[0] < 0.7479 < upper.interval[1]
     assert lower.argmin["success_rate"]["mean"] > 0.5
 
