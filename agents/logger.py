@@ -15,21 +15,27 @@ from ..curiosity.transitions import Array
 from .maps import MapRecorder, world_model
 
 PICTURE_EVERY = 32_768
-LANGEVIN_PREFIXES = ("negative_", "langevin_")
-LAYOUT = {
-    "Is it exploring?": {
-        "EU and AU": ["Multiline", ["curiosity/epistemic$", "curiosity/aleatoric$"]],
-        "Coverage, success and time at the TV": ["Multiline", ["rollout/(coverage|success_rate|at_tv)"]],
-        "Share of features masked": ["Multiline", ["curiosity/masked_share"]],
+# One tag a chart: TensorBoard colours lines by run, so two tags of one run would look alike.
+DASHBOARD = {
+    "What does the model see?": {
+        "Epistemic uncertainty": "curiosity/epistemic",
+        "Aleatoric uncertainty": "curiosity/aleatoric",
+        "Share of features masked": "curiosity/masked_share",
+    },
+    "What does the agent do?": {
+        "Task return": "rollout/ep_rew_mean",
+        "Coverage": "rollout/coverage",
+        "Share of steps at the TV": "rollout/at_tv",
     },
     "What is it paid?": {
-        "Reward per step": ["Multiline", ["reward/(task|intrinsic)_size"]],
-        "Task return": ["Multiline", ["rollout/ep_rew_mean"]],
+        "Size of the task reward": "reward/task_size",
+        "Size of the bonus": "reward/intrinsic_size",
+        "Weight of the bonus": "reward/weight",
     },
     "Is the model learning?": {
-        "Losses": ["Multiline", ["model/.*"]],
-        "Langevin negatives": ["Multiline", ["langevin/.*"]],
-        "Share of time in the bonus": ["Multiline", ["time/bonus_share"]],
+        "Losses": "model/.*",
+        "Langevin negatives": "langevin/.*",
+        "Share of time in the bonus": "time/bonus_share",
     },
 }
 
@@ -72,7 +78,11 @@ class CuriosityLogger(MapRecorder):
         self._logged_at = self._drawn_at = self.num_timesteps
         self._clocks = time.perf_counter(), self.curiosity.seconds
         if self._writer is not None:
-            self._writer.add_custom_scalars(LAYOUT)
+            layout = {
+                group: {title: ["Multiline", [f"^{tag}$"]] for title, tag in charts.items()}
+                for group, charts in DASHBOARD.items()
+            }
+            self._writer.add_custom_scalars(layout)
             self._writer.add_text("settings", self._settings_table(), self.num_timesteps)
 
     def _find_writer(self) -> Any:
@@ -161,7 +171,7 @@ class CuriosityLogger(MapRecorder):
         if (world := world_model(curiosity)) is not None:
             scalars["curiosity/masked_share"] = world.mask.masked.mean()
         for name, loss in curiosity.losses.items():
-            group = "langevin" if name.startswith(LANGEVIN_PREFIXES) else "model"
+            group = "langevin" if "negative_" in name or "langevin_" in name else "model"
             scalars[f"{group}/{name.removeprefix('langevin_')}"] = loss
         return {tag: float(value) for tag, value in scalars.items()}
 

@@ -14,7 +14,7 @@ from ..envs.floor_plan import WALL
 from ..envs.rendering import COLOURS
 from .maps import Maps
 
-SIDE = 256
+SIDE = 350  # TensorBoard's cards, in which text of any other width is blurred
 CAPTION = 18
 MAX_BARS = 24
 INK, UNSEEN, MASKED, KEPT = "#2c3446", "#dcdad5", "#d6336c", "#2b83d0"
@@ -129,7 +129,7 @@ def feature_pictures(features: Features, aleatoric: Array, masked: Array, frame:
 
 def _bars(names: list[str], aleatoric: Array, masked: Array) -> Array:
     left = 12 + int(_font().getlength(max(names, key=len)))
-    image = Image.new("RGB", (left + SIDE, CAPTION * len(names) + 6), "white")
+    image = Image.new("RGB", (max(left + 260, SIDE), CAPTION * len(names) + 6), "white")
     draw = ImageDraw.Draw(image)
     for row, (name, spread, hidden) in enumerate(zip(names, aleatoric, masked, strict=True)):
         top, right = 4 + CAPTION * row, left + 150 * spread / (aleatoric.max() or 1)
