@@ -40,7 +40,7 @@ class Evaluate:
         ranges: Env parameters that are known only by their range, as in `slip=0,0.3`. Each is an argument
             of the env's constructor, or else an attribute of the env.
         credal_episodes: The number of episodes behind the lower and upper return.
-        deterministic: Take the likeliest action, instead of acting as in training.
+        deterministic: Take the likeliest action, instead of sampling one.
         max_steps: Cut episodes at this length.
         gif: Whether to film one episode.
         seed: Of the episodes.
