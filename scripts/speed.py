@@ -1,5 +1,6 @@
 """Times the bonuses, against RLeXplore's and through each wrapper, in microseconds a transition."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -29,16 +30,16 @@ class Speed:
     Attributes:
         parts: `peer` compares with RLeXplore, if it is installed; `wrappers` times each wrapper.
         bonuses: Which to time.
-        warmup: Transitions before timing starts.
+        warmup: Transitions before timing starts. The default fills both sides' memories.
         transitions: Transitions in each timed stretch.
         repeats: The number of timed stretches. Their median is reported.
     """
 
     parts: tuple[Literal["peer", "wrappers"], ...] = ("peer", "wrappers")
     bonuses: tuple[str, ...] = tuple(BONUSES)
-    warmup: int = 8192
+    warmup: int = 16384
     transitions: int = 2048
-    repeats: int = 3
+    repeats: int = 5
 
 
 class Film(gym.Env):
@@ -88,26 +89,33 @@ class Stopwatch:
                 env.reset()
         return time.process_time() - start
 
-    def cost(self, settings: Speed) -> float:
+    def costs(self, settings: Speed) -> Iterator[float]:
         self.seconds(self.wrapped, settings.warmup)
         n = settings.transitions
-        extra = [self.seconds(self.wrapped, n) - self.seconds(self.bare, n) for _ in range(settings.repeats)]
-        return 1e6 * float(np.median(extra)) / n
+        for _ in range(settings.repeats):
+            yield 1e6 * (self.seconds(self.wrapped, n) - self.seconds(self.bare, n)) / n
 
 
-def peer_cost(name: str, make: Callable[[], Film], settings: Speed, n_envs: int = 16) -> float:
+def peer_costs(name: str, make: Callable[[], Film], settings: Speed, n_envs: int = 16) -> Iterator[float]:
     """The peer's own scoring and learning, in rollouts of 128 steps. Our adapter's work is not counted."""
-    env, rng, costs = DummyVecEnv([make] * n_envs), np.random.default_rng(0), []
+    env, rng = DummyVecEnv([make] * n_envs), np.random.default_rng(0)
     peer, obs = Peer(name, env.observation_space, env.action_space, n_envs), env.reset()
-    for _ in range(max(1, settings.warmup // (ROLLOUT * n_envs)) + settings.repeats):
+    for rollout in range(-math.ceil(settings.warmup / (ROLLOUT * n_envs)), settings.repeats):
         for actions in rng.integers(4, size=(ROLLOUT, n_envs)):
             next_obs, _, dones, infos = env.step(actions)
             peer.record(obs, actions, next_obs, dones, infos)
             obs = next_obs
         peer.seconds = 0.0
         peer.pay()
-        costs.append(1e6 * peer.seconds / (ROLLOUT * n_envs))
-    return float(np.median(costs[-settings.repeats :]))
+        if rollout >= 0:
+            yield 1e6 * peer.seconds / (ROLLOUT * n_envs)
+
+
+def compare(name: str, make: Callable[[], Film], settings: Speed) -> str:
+    """The two take turns, so that a change in the machine's load falls on both."""
+    watch = Stopwatch(VecCuriosity, make, 16, name)
+    ours, peer = np.median(list(zip(watch.costs(settings), peer_costs(name, make, settings), strict=True)), 0)
+    return f"{ours:.1f} / {peer:.1f} = {ours / peer:.2f}"
 
 
 def _label(shape: Shape) -> str:
@@ -118,11 +126,7 @@ def against_peer(settings: Speed) -> Iterator[Table]:
     films = {_label(shape): film(shape) for shape in [(4,), (400,), (3, 64, 64)]}
     table = Table("bonus", *films, title="Ours / RLeXplore's = ratio, 16 envs", box=None)
     for name in filter(PEERS.__contains__, settings.bonuses):
-        costs = [
-            (Stopwatch(VecCuriosity, make, 16, name).cost(settings), peer_cost(name, make, settings))
-            for make in films.values()
-        ]
-        table.add_row(name, *(f"{ours:.1f} / {peer:.1f} = {ours / peer:.2f}" for ours, peer in costs))
+        table.add_row(name, *(compare(name, make, settings) for make in films.values()))
     yield table
 
 
@@ -132,8 +136,8 @@ def through_wrappers(settings: Speed) -> Iterator[Table]:
     for shape in [(4,), (400,), (84, 84, 1)]:
         table, make = Table("bonus", *columns, title=_label(shape), box=None), film(shape)
         for name in settings.bonuses:
-            costs = [Stopwatch(wrapper, make, n_envs, name).cost(settings) for wrapper, n_envs in setups]
-            table.add_row(name, *(f"{cost:.1f}" for cost in costs))
+            watches = (Stopwatch(wrapper, make, n_envs, name) for wrapper, n_envs in setups)
+            table.add_row(name, *(f"{np.median(list(watch.costs(settings))):.1f}" for watch in watches))
         yield table
 
 
@@ -147,9 +151,3 @@ def main(settings: Speed) -> None:
     for part in settings.parts:
         for table in {"peer": against_peer, "wrappers": through_wrappers}[part](settings):
             Console(width=140).print(table)
-
-
-if __name__ == "__main__":
-    import tyro
-
-    main(tyro.cli(Speed))

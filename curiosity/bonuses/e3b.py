@@ -52,6 +52,8 @@ class E3B(InverseBonus):
         ridge: Keeps C invertible.
     """
 
+    hidden: int = 256
+    latent: int = 64
     ridge: float = 0.1
 
     def episodic(self, n_envs: int) -> Ellipse:

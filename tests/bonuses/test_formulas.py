@@ -243,10 +243,11 @@ def chain(cells):
     ],
 )
 def test_lifelong_bonuses_fall_where_they_trained_and_stay_higher_elsewhere(name):
-    bonus, known, unknown = build(name, 10), chain(np.arange(5)), chain(np.arange(5, 10))
+    bonus = build(name, 10, **({"estimator": "knn"} if name == "estimator" else {}))
+    known, unknown = chain(np.arange(5)), chain(np.arange(5, 10))
     bonus.update(known)
     early = bonus.score(known).mean()
-    for _ in range(5 if name == "estimator" else 60):
+    for _ in range(60):
         bonus.update(known[np.arange(250) % 10])
     assert bonus.score(known).mean() < early
     assert bonus.score(known).max() < bonus.score(unknown).min()
