@@ -32,47 +32,52 @@ class ReplayBenchmark:
     """What to measure: DQN on MountainCar, SAC on MountainCarContinuous, random actions on CartPole."""
     seeds: tuple[int, ...] = (0, 1, 2, 3, 4)
     """One run of each learner and mode for each."""
-    steps: int = 30_000
-    """A learner's budget, in env steps."""
+    dqn_steps: int = 30_000
+    """DQN's budget, in env steps."""
+    sac_steps: int = 8_000
+    """SAC's."""
     long_run_steps: int = 2_000_000
     """The length of the long run."""
     out: Path = Path("runs/replay")
     """The folder for the results, as JSON."""
 
 
-class UntilSolved(BaseCallback):
-    """Stops once 8 of the last 10 episodes have reached the flag."""
+class Progress(BaseCallback):
+    """Notes each episode's task return, and when 8 of the last 10 had first reached the flag."""
 
     def __init__(self) -> None:
         super().__init__()
         self.successes: list[bool] = []
-        self.first_success: int | None = None
+        self.returns: list[float] = []
         self.solved: int | None = None
 
     def _on_step(self) -> bool:
         for env in self.locals["dones"].nonzero()[0]:
-            self.successes.append(not self.locals["infos"][env]["TimeLimit.truncated"])
-            if self.successes[-1]:
-                self.first_success = self.first_success or self.num_timesteps
+            info = self.locals["infos"][env]
+            self.successes.append(not info["TimeLimit.truncated"])
+            self.returns.append(info["episode"]["r"])
             if sum(self.successes[-10:]) >= 8:
-                self.solved = self.num_timesteps
-        return self.solved is None
+                self.solved = self.solved or self.num_timesteps
+        return True
 
 
-def learn(algorithm: str, mode: str, seed: int, steps: int, **overrides: Any) -> dict[str, Any]:
-    """Env steps to the first success and to solving the task; None where the budget ran out."""
-    started, env, progress = time.process_time(), make_vec_env(TASKS[algorithm], N_ENVS), UntilSolved()
+def learn(algorithm: str, mode: str, seed: int, steps: int) -> dict[str, Any]:
+    """Env steps until solved, or None; and the mean task return of the last ten training episodes."""
+    started, env, progress = time.process_time(), make_vec_env(TASKS[algorithm], N_ENVS), Progress()
     env = env if mode == "no bonus" else VecCuriosity(env)
-    model = make_agent(algorithm, env, rescore=mode == "rescored", seed=seed, **overrides)
-    model.learn(steps, progress)
-    microseconds = round((time.process_time() - started) / model.num_timesteps * 1e6)
-    return {"first_success": progress.first_success, "solved": progress.solved, "us_per_step": microseconds}
+    model = make_agent(algorithm, env, rescore=mode == "rescored", seed=seed).learn(steps, progress)
+    return {
+        "solved": progress.solved,
+        "final_return": round(float(np.mean(progress.returns[-10:])), 1) if progress.returns else None,
+        "us_per_step": round((time.process_time() - started) / model.num_timesteps * 1e6),
+    }
 
 
 def learners(algorithm: str, settings: ReplayBenchmark) -> Rows:
+    steps = settings.dqn_steps if algorithm == "dqn" else settings.sac_steps
     for mode in MODES:
         for seed in settings.seeds:
-            yield {"mode": mode, "seed": seed} | learn(algorithm, mode, seed, settings.steps)
+            yield {"mode": mode, "seed": seed} | learn(algorithm, mode, seed, steps)
 
 
 def long_run(steps: int) -> Rows:
