@@ -78,13 +78,17 @@ class Network(nn.Module):
     def _drop_arrays(self, *_: object) -> None:
         self._arrays.clear()
 
+    def __getstate__(self) -> dict:
+        return super().__getstate__() | {"_arrays": []}  # copies of views would no longer follow the weights
+
     def tensor(self, values: Array | torch.Tensor) -> torch.Tensor:
         """`values` on this network's device."""
         return torch.as_tensor(values, device=self.layers[0][0].device)
 
     def forward(self, inputs: Array | torch.Tensor) -> torch.Tensor:
-        self._drop_arrays()  # a gradient step follows
         x = self.tensor(inputs)
+        if not x.is_cpu:
+            self._drop_arrays()  # a gradient step follows, and only on the CPU are they views of the weights
         for depth, (weight, bias) in enumerate(self.layers):
             x = x.relu_() if depth else x
             if weight.ndim == 2:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,9 +18,16 @@ from ..transitions import Array, TransitionBuffer, Transitions
 from .moments import Moments
 
 
-def mean_square(rows: Array) -> Array:
-    """Over the last axis."""
-    return np.vecdot(rows, rows) / rows.shape[-1]
+@numba.njit(cache=True, fastmath=True)
+def squared_error(guess: Array, truth: Array) -> Array:
+    """Each row's mean squared difference."""
+    errors = np.empty(len(guess))
+    for row in range(len(guess)):
+        total = np.float32(0)
+        for i in range(guess.shape[1]):
+            total += (guess[row, i] - truth[row, i]) ** 2
+        errors[row] = total / guess.shape[1]
+    return errors
 
 
 def _positive(name: str, value: Any, kind: Any) -> Any:

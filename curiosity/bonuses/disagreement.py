@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from ..transitions import Array, Transitions
-from .base import NetworkBonus, mean_square
+from .base import NetworkBonus
 
 
 @dataclass(eq=False, kw_only=True)
@@ -28,7 +29,8 @@ class Disagreement(NetworkBonus):
 
     def score(self, batch: Transitions) -> Array:
         predictions = self.ensemble.infer(self.inputs(self.embed(batch.obs), batch))
-        return mean_square(predictions - predictions.sum(0) / self.members).sum(0) / self.members
+        deviations = predictions - predictions.sum(0) / self.members
+        return np.vecdot(deviations, deviations).sum(0) / (self.members * self.latent)
 
     def losses(self, batch: Transitions) -> dict[str, Tensor]:
         rows = self.bootstrap(len(batch), self.members)

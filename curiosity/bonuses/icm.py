@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from ..transitions import Array, Transitions
-from .base import mean_square
+from .base import squared_error
 from .dynamics import InverseBonus
 
 
@@ -27,7 +27,7 @@ class ICM(InverseBonus):
 
     def score(self, batch: Transitions) -> Array:
         predicted = self.model.infer(self.inputs(self.embed(batch.obs), batch))
-        return mean_square(predicted - self.embed(batch.next_obs))
+        return squared_error(predicted, self.embed(batch.next_obs))
 
     def latent_losses(self, before: Tensor, action: Tensor, after: Tensor) -> dict[str, Tensor]:
         error = mse_loss(self.model(torch.cat((before, action), 1)), after)

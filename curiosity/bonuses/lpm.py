@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from ..transitions import Array, Transitions
-from .base import mean_square
+from .base import squared_error
 from .dynamics import ForwardBonus
 
 
@@ -26,7 +26,7 @@ class LPM(ForwardBonus):
         self.queue = np.zeros((self.memory, 1), np.float32)
 
     def log_error(self, query: Array, batch: Transitions) -> Array:
-        return np.log(mean_square(self.model.infer(query) - self.change(batch)) + 1e-8)
+        return np.log(squared_error(self.model.infer(query), self.change(batch)) + 1e-8)
 
     def score(self, batch: Transitions) -> Array:
         if self.observations.count < self.memory:

@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from ..transitions import Array, Transitions
-from .base import NetworkBonus, mean_square
+from .base import NetworkBonus, squared_error
 
 
 class RND(NetworkBonus):
@@ -15,7 +15,7 @@ class RND(NetworkBonus):
 
     def error(self, obs: Array) -> Array:
         x = self.observations.standardize(obs)
-        return mean_square(self.predictor.infer(x) - self.target.infer(x))
+        return squared_error(self.predictor.infer(x), self.target.infer(x))
 
     def score(self, batch: Transitions) -> Array:
         return self.error(batch.next_obs)
