@@ -9,7 +9,7 @@ Part = Literal["toy", "room", "walk", "dynamics", "dimensions", "cost", "ablatio
 
 @dataclass(frozen=True)
 class ReproduceSettings:
-    """Reproduces the CDRM paper beside ten other estimators. All of it takes about 20 minutes on one core.
+    """Reproduces the CDRM paper beside ten other estimators. All of it takes about 25 minutes on one core.
 
     Attributes:
         out: The folder for the pictures, and for each part's table (.md) and per-seed figures (.json).

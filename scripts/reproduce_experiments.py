@@ -123,7 +123,8 @@ class Experiments:
             single, double = (toy(seed, 2000 // self.shrink, multimodal) for multimodal in (False, True))
             one, two = (self._trial("cdrm", data, seed) for data in (single, double))
             figures = noise_levels(single, one.estimate) | _gap(single, one.estimate)
-            yield Record({"problem": "unimodal"}, seed, figures)
+            counts = (one.model.modes(single.queries[~single.missing]).weight > 0).sum(1)
+            yield Record({"problem": "unimodal"}, seed, figures | {"one mode": float(np.mean(counts == 1))})
             yield Record({"problem": "multimodal"}, seed, _gap(double, two.estimate) | _modes(double, two))
             if seed == 0:
                 draw_toy(single, one.model, self.out / "toy_unimodal.png")
@@ -142,12 +143,14 @@ class Experiments:
         return self._variants({"paper preset": {"preset": "paper"}})
 
     def _variants(self, variants: dict[str, dict[str, Any]]) -> Iterator[Record]:
-        """Table 2's figures on the paper's room, and AU on the toy problem."""
+        """Table 2's figures on the room, the share of its noisy rows that are valid, and AU on the toy."""
         for (name, settings), seed in product(variants.items(), self.seeds):
             room, line = paper_room(seed, 30_000 // self.shrink), toy(seed, 2000 // self.shrink)
             trial = self._trial("cdrm", room, seed, **settings)
             levels = noise_levels(line, self._trial("cdrm", line, seed, **settings).estimate)
             figures = disentanglement(room, trial.estimate) | accuracy(room, trial.estimate)
+            valid = trial.model.membership(room.x, room.y) > trial.model.settings.alpha
+            figures["noise valid"] = float(valid[room.y != 0].mean())
             yield Record({"variant": name}, seed, figures | levels | trial.times)
             if name == "default":
                 ungated = trial.model.moments(room.queries)[1][:, 0]

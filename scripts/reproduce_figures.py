@@ -31,12 +31,12 @@ def draw_toy(data: Dataset, model: CDRM, path: Path) -> None:
     shown = phi * (estimate.epistemic < 1)
     image = landscape.imshow(shown, vmin=0, vmax=1, origin="lower", extent=extent, aspect="auto")
     figure.colorbar(image, label="φ")
-    landscape.set_title("Landscape, 0 where the gate finds no data")
+    landscape.set_title("Landscape, where there is data")
 
     mean = model.moments(data.queries)[0][:, 0]
     band = mean - estimate.aleatoric, mean + estimate.aleatoric
     answer.fill_between(x, *band, color=MODEL, alpha=0.2, linewidth=0, label="mean ± AU")
-    answer.plot(x, model.modes(x).value[:, 1:], ".", markersize=1, color=DATA)[0].set_label("lighter modes")
+    answer.plot(x, model.modes(x).value, ".", markersize=1, color=DATA)[0].set_label("other modes")
     answer.plot(x, estimate.prediction, ".", markersize=2, color=MODEL, label="prediction")
     answer.plot(x, estimate.epistemic, color=EPISTEMIC, label="EU")
     answer.set_title("Prediction and uncertainties")

@@ -91,7 +91,7 @@ def contrastive_loss(
 def find_modes(landscape: Landscape, langevin: Langevin, alpha: float, most: int) -> tuple[Tensor, Tensor]:
     """Groups the valid ends of the chains into up to `most` modes. Returns their peaks and their shares.
 
-    An end belongs to a higher peak unless the odds fall to under half its own on the straight way there.
+    An end belongs to a higher peak unless the odds dip a fifth below its own on the straight way there.
     """
     path, share = langevin.search(landscape)
     ends, peaks, shares = path[-1], [], []
@@ -99,7 +99,7 @@ def find_modes(landscape: Landscape, langevin: Langevin, alpha: float, most: int
     for _ in range(most):
         peak = ends.take_along_dim(height.where(free, -math.inf).argmax(0)[None, :, None], 0)
         lowest = torch.stack([landscape.logit(ends.lerp(peak, stop / 7)) for stop in range(1, 7)]).amin(0)
-        joined = free & (lowest > height - math.log(2))
+        joined = free & (lowest > height + math.log(0.8))
         free = free & ~joined
         peaks.append(peak[0])
         shares.append((share * joined).sum(0))

@@ -70,8 +70,8 @@ class CDRMSettings:
             raise ValueError(f"centres must be at least 2, got {self.centres}")
         if self.head not in ("bumps", "mlp"):
             raise ValueError(f"head must be 'bumps' or 'mlp', got {self.head!r}")
-        if self.head == "mlp" and (self.nce or self.closed_form):
-            raise ValueError("head='mlp' needs nce=False and closed_form=False, as in preset='paper'")
+        if self.head == "mlp" and (self.nce or self.closed_form or self.mean_weight):
+            raise ValueError("head='mlp' needs nce=False, closed_form=False and mean_weight=0")
         if self.nce and not self.negatives.noise:
             raise ValueError("nce needs negatives with a noise above 0")
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from .base import Trained
 from .weights import Independent, Layers, MeanField, Thinned, run
@@ -46,8 +47,8 @@ class Committee(Trained):
 
     def _moments(self, layers: Layers, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each member's mean and standard deviation, `(members, n, k)`."""
-        mean, log_noise = run(layers, x).chunk(2, -1)
-        return mean, MIN_NOISE + log_noise.clamp(max=3).exp()
+        mean, noise = run(layers, x).chunk(2, -1)
+        return mean, MIN_NOISE + softplus(noise)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -21,7 +21,7 @@ def test_a_table_gives_mean_and_sd_over_seeds(tmp_path):
 
 
 def test_a_quick_run_writes_tables_and_pictures(tmp_path):
-    parts = ("toy", "room", "walk", "dynamics", "dimensions", "cost")
+    parts = ("toy", "room", "walk", "dynamics", "dimensions", "cost", "ablation")
     main(ReproduceSettings(tmp_path, parts, seeds=1, methods=("cdrm", "knn"), shrink=50))
 
     def table(part):
@@ -32,6 +32,7 @@ def test_a_quick_run_writes_tables_and_pictures(tmp_path):
     assert room["knn + gate",]["AU AUROC"] > room["knn",]["AU AUROC"] + 0.05
     assert room["cdrm",]["EU AUROC"] > 0.9
     assert room["cdrm, published",]["AU AUROC"] == 0.8876
+    assert table("ablation")["no gate",]["AU AUROC"] < table("ablation")["default",]["AU AUROC"]
     assert cost["knn", "6,000", "2"]["kB"] > 5 * cost["knn", "600", "2"]["kB"]
     assert cost["cdrm", "6,000", "2"]["kB"] == pytest.approx(cost["cdrm", "600", "2"]["kB"], rel=0.01)
     assert {path.stem for path in tmp_path.glob("*.md")} == set(parts)
