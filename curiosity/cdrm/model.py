@@ -1,6 +1,7 @@
 """The Compressed Data Representation Model (CDRM), for data sets and for streams."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ from .langevin import contrastive_loss, find_modes, plain_loss
 from .memory import Reservoir, standardize
 from .network import MembershipNetwork, Summary
 from .paper import KernelDensity, Perceptron, Visited
+from .pilot import may_memorize, safe_steps
 from .settings import PRESETS, CDRMSettings
 from .support import Support
 
@@ -110,8 +112,12 @@ class CDRM(Estimator):
         self.focused = True
 
     def _fit(self, x: Array, y: Array) -> None:
-        rows = self.remember(x, y)
-        self.train(rows, self.settings.fit_steps, anneal=True)
+        steps = self.settings.fit_steps
+        if self.settings.closed_form and may_memorize(x, steps * self.settings.batch_size):
+            pilot = CDRM(deepcopy(self.rng), **self._arguments())
+            pilot.start(self.x_shape or (), self.y_shape)
+            steps = safe_steps(pilot, x, y)
+        self.train(self.remember(x, y), steps, anneal=True)
 
     def _partial_fit(self, x: Array, y: Array) -> None:
         self.train(self.remember(x, y), self.settings.stream_steps)

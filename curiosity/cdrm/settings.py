@@ -24,7 +24,7 @@ class CDRMSettings:
         joint: Whether the outputs share their modes. By default they do if there are at most four.
         autoregressive: Whether output d may lean directly on input d, as a change does on its feature.
         mean_weight: Of the squared error of the landscape's mean, added to the loss. Needs bumps.
-        fit_steps: Gradient steps of `fit`, over which the learning rate falls to 0.
+        fit_steps: The most steps of `fit`, over which the learning rate falls to 0. Small data get fewer.
         stream_steps: Gradient steps of each `partial_fit`.
         batch_size: Rows in a step.
         learning_rate: Adam's.

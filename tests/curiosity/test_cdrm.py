@@ -101,6 +101,16 @@ def test_many_outputs_get_their_own_noise_levels():
     assert estimate.aleatoric_per_output[0] == pytest.approx(levels, rel=0.15, abs=0.02)
 
 
+def test_noise_in_a_small_data_set_is_not_memorised():
+    rng = np.random.default_rng(0)
+    x, queries = rng.normal(size=(2, 500, 6))
+    y = x[:, 0] + rng.normal(0, 0.5, 500)
+    model = CDRM(0).fit(x, y)
+    assert np.nanmedian(model.predict(queries).aleatoric) == pytest.approx(0.5, rel=0.3)
+    model.train(np.c_[x, y], 500, anneal=True)
+    assert np.nanmedian(model.predict(queries).aleatoric) < 0.3
+
+
 def test_loud_noise_in_a_small_region_is_not_taken_for_missing_data():
     rng = np.random.default_rng(0)
     x = rng.random(4000)
