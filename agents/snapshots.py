@@ -70,7 +70,7 @@ def map_pictures(maps: Maps) -> dict[str, Array]:
     for layer in LAYERS:
         if not np.isnan(getattr(maps, layer)).all():
             pixels, top = paint(maps, layer)
-            pictures[layer] = _captioned(pixels, f"darkest {top:.3g}{axes}")
+            pictures[layer] = _captioned(pixels, f"darkest {float(f'{top:.3g}'):,g}{axes}")
     return pictures
 
 

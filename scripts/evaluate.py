@@ -174,6 +174,8 @@ def main(settings: Evaluate) -> None:
         for side, result in _bounds(model, partial(_varied_env, run, attributes), settings)._asdict().items():
             saved[f"{side}_return"] = dataclasses.asdict(result)
             lines.append((f"{side.title()} return", _describe(result)))
+        if saved["lower_return"]["value"] > saved["upper_return"]["value"]:
+            lines.append(("", "The two estimates cross: these episodes show no effect of the ranges."))
     if settings.gif:
         lines.append(("GIF", _film(actor, run, seeds, settings)))
     chosen = dataclasses.asdict(settings) | {"run": None}
