@@ -4,18 +4,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 from gymnasium import spaces
 from stable_baselines3.common.env_util import is_wrapped, unwrap_wrapper
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from torch import Tensor
 
 from ..curiosity import CuriosityWrapper
 from ..curiosity.spaces import leaves
-
-SMALLEST_CNN_SIDE = 36
 
 
 def adapt(env: gym.Env) -> gym.Env:
@@ -51,26 +45,3 @@ class TaskMonitor(Monitor):
         if "episode_task_reward" in info and "episode" in info:
             info["episode"]["r"] = info["episode_task_reward"]
         return *outcome, info
-
-
-def is_small_image(space: spaces.Space) -> bool:
-    """Whether SB3 takes `space` for an image, though its CNN cannot read one so small."""
-    return is_image_space(space) and sorted(space.shape or ())[1] < SMALLEST_CNN_SIDE
-
-
-class SmallImageFeatures(BaseFeaturesExtractor):
-    """All parts side by side, with log(1 + x) of image bytes.
-
-    A small image may hold colours up to 255 or, as in MiniGrid, codes up to 10 that dividing by 255 would
-    crush. Use it with `normalize_images=False`.
-    """
-
-    def __init__(self, observation_space: spaces.Space) -> None:
-        super().__init__(observation_space, spaces.flatdim(observation_space))
-        parts = getattr(observation_space, "spaces", {"": observation_space})
-        self.is_image = {key: is_image_space(part) for key, part in parts.items()}
-
-    def forward(self, observations: Tensor | dict[str, Tensor]) -> Tensor:
-        parts = observations if isinstance(observations, dict) else {"": observations}
-        columns = [parts[key].log1p() if image else parts[key] for key, image in self.is_image.items()]
-        return torch.cat([column.flatten(1) for column in columns], 1)

@@ -13,12 +13,13 @@ from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
+from torch import nn
 
 from ..curiosity import find_curiosity
 from ..curiosity.bonuses.names import look_up
 from . import replay
-from .adapters import SmallImageFeatures, adapt, is_small_image
-from .policy import PlaceFeatures, ScaledFeatures
+from .adapters import adapt
+from .policy import PlaceFeatures, StandardFeatures
 
 # On-policy `n_steps` are for 16 envs and off-policy `gradient_steps` for one: see `_for_envs`.
 _PPO = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01}
@@ -87,6 +88,8 @@ def make_agent(
     policy, policy_kwargs = _policy(env.observation_space, stock_policy or "policy" in overrides, off_policy)
     if "MlpLstmPolicy" in cls.policy_aliases:
         policy = policy.replace("Policy", "LstmPolicy")
+    if defaults is _PPO and not isinstance(env.action_space, spaces.Box):
+        defaults = defaults | {"ent_coef": 0.04}  # or it commits to the first branch that it finds
     arguments = {"policy": policy, **_for_envs(defaults, n_envs), **overrides}
     given = overrides.get("policy_kwargs") or {}
     arguments["policy_kwargs"] = ({} if "features_extractor_class" in given else policy_kwargs) | given
@@ -101,16 +104,24 @@ def make_agent(
 
 
 def _policy(space: spaces.Space, stock: bool, off_policy: bool) -> tuple[str, dict[str, Any]]:
-    small_image = {"features_extractor_class": SmallImageFeatures, "normalize_images": False}
+    standard = {"features_extractor_class": StandardFeatures, "normalize_images": False}
     if isinstance(space, spaces.Dict):
-        return "MultiInputPolicy", small_image if any(map(is_small_image, space.values())) else {}
-    if is_small_image(space):
-        return "MlpPolicy", {} if stock else small_image
-    if is_image_space(space):
+        if any(map(_is_small_image, space.values())):  # SB3's own extractor would fail
+            return "MultiInputPolicy", standard
+        return "MultiInputPolicy", {}
+    if is_image_space(space) and not _is_small_image(space):
         return "CnnPolicy", {}
-    if isinstance(space, spaces.Box) and not stock and len(space.low.flat) <= 32:
-        return "MlpPolicy", {"features_extractor_class": ScaledFeatures if off_policy else PlaceFeatures}
-    return "MlpPolicy", {}
+    if stock or not isinstance(space, spaces.Box):
+        return "MlpPolicy", {}
+    if off_policy or space.low.size > 32:
+        return "MlpPolicy", standard
+    # Tanh units saturate while a critic learns returns far from 0.
+    return "MlpPolicy", {"features_extractor_class": PlaceFeatures, "activation_fn": nn.ReLU}
+
+
+def _is_small_image(space: spaces.Space) -> bool:
+    """Whether SB3 takes `space` for an image, though its CNN cannot read one so small."""
+    return is_image_space(space) and sorted(space.shape or ())[1] < 36
 
 
 def _for_envs(defaults: dict[str, Any], n_envs: int) -> dict[str, Any]:

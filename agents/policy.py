@@ -1,67 +1,95 @@
-"""Policy inputs that let a small network treat nearby places differently."""
+"""Policy inputs that let a small network notice rare features and tell nearby places apart."""
+
+from typing import Self
 
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor
 
-K = dict(cells=256, gain=10.0, sharp=1.0, raw=1.0)
+
+class StandardFeatures(BaseFeaturesExtractor):
+    """The flat observation, standardised over all batches trained on. Acting and evaluating change nothing.
+
+    A feature that rarely changes, such as a key in hand, then stands out when it does.
+    """
+
+    CLIP = 10.0
+    batches: Tensor
+    mean: Tensor
+    variance: Tensor
+    # SB3 copies buffers whose names hold "running_" to its target networks.
+    running_centre: Tensor
+    running_scale: Tensor
+
+    def __init__(self, observation_space: spaces.Space, extra: int = 0) -> None:
+        size = spaces.flatdim(observation_space)
+        super().__init__(observation_space, size + extra)
+        self.register_buffer("batches", torch.zeros((), dtype=torch.long))
+        for name in "mean", "variance", "running_centre":
+            self.register_buffer(name, torch.zeros(size))
+        self.register_buffer("running_scale", torch.ones(size))
+
+    def forward(self, observations: Tensor | dict[str, Tensor]) -> Tensor:
+        if isinstance(observations, dict):
+            observations = torch.cat([observations[key].flatten(1) for key in sorted(observations)], 1)
+        flat = observations.flatten(1)
+        if self.training and torch.is_grad_enabled():
+            self.batches += 1
+            rate, deviation = 1 / self.batches, flat.detach() - self.mean
+            shift = rate * deviation.mean(0)
+            self.mean += shift
+            self.variance.lerp_(deviation.square().mean(0), rate).sub_(shift.square())
+        return ((flat - self.running_centre) * self.running_scale).clamp(-self.CLIP, self.CLIP)
+
+    def train(self, mode: bool = True) -> Self:
+        """New statistics take effect after a round of training. Within one, they would upset PPO's ratios."""
+        if self.training and not mode and self.batches:
+            self.running_centre.copy_(self.mean)
+            self.running_scale.copy_((self.variance.clamp(min=0) + 1e-10 * self.mean**2 + 1e-16).rsqrt())
+        return super().train(mode)
 
 
-class ScaledFeatures(BaseFeaturesExtractor):
-    """The observation, with each bounded feature scaled to [-1, 1]."""
+class PlaceFeatures(StandardFeatures):
+    """The standardised observation, and place cells over the features that move smoothly.
 
-    centre: Tensor
-    radius: Tensor
-
-    def __init__(self, observation_space: spaces.Box, extra: int = 0) -> None:
-        low, high = (
-            torch.tensor(end).flatten().double() for end in (observation_space.low, observation_space.high)
-        )
-        super().__init__(observation_space, len(low) + extra)
-        self.bounded = (high - low < 1e5) & (high > low)
-        self.register_buffer("centre", torch.where(self.bounded, (high + low) / 2, 0).float())
-        self.register_buffer("radius", torch.where(self.bounded, (high - low) / 2, 1).float())
-
-    def forward(self, observations: Tensor) -> Tensor:
-        return (observations.flatten(1) - self.centre) / self.radius
-
-
-class PlaceFeatures(ScaledFeatures):
-    """The observation scaled to its bounds, and place cells over the features that move smoothly.
-
-    On raw coordinates, what a small network learns in one room spills into all others. A place cell fires
+    On coordinates alone, what a small network learns in one room spills into all others. A place cell fires
     near its centre only. Noise would scramble the cells, so they stay silent while the first observations
     show which features move in small steps, and are then fixed. That takes an on-policy learner, whose one
     extractor sees each env's observations in order.
     """
 
+    CELLS = 256
+    GAIN = 5.0
     WATCH = 2000
     MAX_SMOOTH = 6
+    middle: Tensor
     places: Tensor
     bias: Tensor
     gain: Tensor
 
     def __init__(self, observation_space: spaces.Box) -> None:
-        super().__init__(observation_space, extra=K["cells"])
-        self.register_buffer("places", torch.zeros(K["cells"], len(self.centre)))
-        self.register_buffer("bias", torch.zeros(K["cells"]))
+        super().__init__(observation_space, extra=self.CELLS)
+        self.bounds = observation_space.low.ravel(), observation_space.high.ravel()
+        self.register_buffer("middle", torch.zeros(len(self.mean)))
+        self.register_buffer("places", torch.zeros(len(self.mean), self.CELLS))
+        self.register_buffer("bias", torch.zeros(self.CELLS))
         self.register_buffer("gain", torch.zeros(()))
         self.watched: list[Tensor] | None = []
 
-    def forward(self, observations: Tensor) -> Tensor:
-        scaled = super().forward(observations)
+    def forward(self, observations: Tensor) -> Tensor:  # type: ignore[override]
+        flat = observations.flatten(1)
         if self.watched is not None and not self.training:
-            self._watch(scaled, self.watched)
+            self._watch(flat, self.watched)
         # Minus the squared distances, relative to the nearest cell's. The floor keeps clear of denormals.
-        nearness = torch.addmm(self.bias, scaled, self.places.T)
-        cells = (nearness - nearness.amax(1, keepdim=True)).clamp_min(-10).exp()
-        return torch.cat([scaled * K["raw"], self.gain * cells], 1)
+        nearness = torch.addmm(self.bias, flat - self.middle, self.places)
+        cells = (nearness - nearness.amax(1, keepdim=True)).clamp_(min=-10).exp_()
+        return torch.cat([super().forward(flat) / 2, self.gain * cells], 1)
 
-    def _watch(self, scaled: Tensor, watched: list[Tensor]) -> None:
-        if not watched or scaled.shape == watched[0].shape:
-            watched.append(scaled.detach().cpu())
-        if self.gain:  # loaded from a file
+    def _watch(self, flat: Tensor, watched: list[Tensor]) -> None:
+        if not watched or flat.shape == watched[0].shape:
+            watched.append(flat.detach().cpu().clone())
+        if self.gain or self.batches > self.WATCH:  # a trained policy, loaded from a file
             self.watched = None
         elif len(watched) >= max(16, self.WATCH / len(watched[0])):
             self._place(torch.stack(watched))
@@ -72,16 +100,15 @@ class PlaceFeatures(ScaledFeatures):
         steps = path.diff(dim=0).flatten(0, 1).abs()
         values = path[1:].flatten(0, 1).where(steps > 0, torch.nan)
         step = steps.where(steps > 0, torch.nan).nanquantile(0.75, dim=0)
-        middle = values.nanmean(0)
-        smooth = step < (values - middle).square().nanmean(0).sqrt()
-        dimensions = int(smooth.sum())
-        if not 0 < dimensions <= self.MAX_SMOOTH:
+        smooth = step < (values - values.nanmean(0)).square().nanmean(0).sqrt()
+        if not 0 < (dimensions := int(smooth.sum())) <= self.MAX_SMOOTH:
             return
-        tight = (self.bounded & (step > 1e-3))[smooth]
-        middle, reach = middle[smooth].where(~tight, 0), (25 * step[smooth]).where(~tight, 1)
-        cells = len(self.bias)
-        centres = middle + reach * (2 * torch.quasirandom.SobolEngine(dimensions).draw(cells) - 1)
-        sharpness = K["sharp"] * (cells ** (1 / dimensions) / (2 * reach)) ** 2
-        self.places[:, smooth] = (2 * sharpness * centres).to(self.places)
-        self.bias.copy_(-(sharpness * centres**2).sum(1))
-        self.gain.fill_(K["gain"])
+        low, high = (torch.tensor(bound).float() for bound in self.bounds)
+        tight = high - low < 1000 * step  # bounds are often infinite, or far too wide
+        reach = torch.where(tight, (high - low) / 2, 25 * step)[smooth]
+        self.middle.copy_(torch.where(tight, (high + low) / 2, path.mean((0, 1))))
+        centres = 2 * torch.quasirandom.SobolEngine(dimensions).draw(self.CELLS) - 1
+        sharpness = (self.CELLS ** (1 / dimensions) / 2) ** 2
+        self.places[smooth] = (2 * sharpness * centres / reach).T.to(self.places)
+        self.bias.copy_(-sharpness * centres.square().sum(1))
+        self.gain.fill_(self.GAIN)

@@ -62,7 +62,7 @@ class Bonus(ABC):
 
     @abstractmethod
     def setup(self, problem: Problem) -> None:
-        """Builds networks and memories. Called once."""
+        """Builds fresh networks and memories. Called again if the env is seeded before the first step."""
 
     @abstractmethod
     def score(self, batch: Transitions) -> Array:

@@ -20,6 +20,7 @@ MEMORY = 2000
 def _accumulate(
     moments: Array,
     changes: Array,
+    squares: Array,
     previous: Array,
     envs: Array,
     value: Array,
@@ -30,18 +31,20 @@ def _accumulate(
     """Adds the terms' products, weighted by AU^2, to `moments[0]`, and where it changed to `moments[1]`."""
     terms, sums = np.ones(5), np.empty((2, 5, 5))
     for d in range(len(changes)):
-        sums[:], count = 0, 0
+        sums[:], count, square = 0, 0, 0.0
         for row, env in enumerate(envs):
             terms[VALUE], terms[EXPECTED] = value[row, d], expected[row, d]
             terms[PREVIOUS], terms[CHANGE] = previous[env, d], change[row, d]
             previous[env, d], weight = change[row, d], aleatoric[row, d] ** 2
             changed = int(abs(change[row, d]) > 0.05 * aleatoric[row, d])
-            count += changed
+            count, square = count + changed, square + (weight * terms[CHANGE] ** 2) ** 2
             for i in range(5):
                 for j in range(5):
                     sums[changed, i, j] += weight * terms[i] * terms[j]
         changes[d] += count
-        moments[:, d] *= np.exp(-count / min(MEMORY, changes[d] / 2 + 1))
+        kept = np.exp(-count / min(MEMORY, changes[d] / 2 + 1))
+        squares[d] = kept**2 * squares[d] + square
+        moments[:, d] *= kept
         moments[0, d] += sums[0] + sums[1]
         moments[1, d] += sums[1]
 
@@ -69,21 +72,24 @@ class NoiseMask:
     because an agent farms the leaks of a local one.
 
     Attributes:
-        masked: Which features are noise.
+        noisy: Which features are noise.
+        masked: The same, unless that would leave nothing to explore.
         explained: For each feature, the share of its changes that was foreseen.
         changes: How often each has changed.
     """
 
-    EVIDENCE = 250
-    """Changes that it takes to mask a feature that is sure to change. Others take eight times as many."""
+    EVIDENCE = 80
+    """The effective number of changes that a verdict needs."""
     BAND = 6.0
     """A masked feature still counts where it is this many standard deviations outside its noise."""
 
     def __init__(self, names: Sequence[str], protected: Array) -> None:
         self.names, self.protected = tuple(names), protected
-        self.masked = np.zeros(len(names), bool)
+        self.noisy, self.masked = np.zeros((2, len(names)), bool)
         self.explained = np.ones(len(names))
         self.changes = np.zeros(len(names))
+        self.middle, self.reach = np.zeros((2, len(names)))
+        self.squares = np.zeros(len(names))
         self.moments = np.zeros((2, len(names), 5, 5))
         self.previous = np.zeros((0, len(names)))
         self.origin = np.zeros(len(names))  # taken off the values, or a large offset would cost precision
@@ -95,37 +101,43 @@ class NoiseMask:
         if (new_envs := batch.env.max() + 1 - len(self.previous)) > 0:
             self.previous = np.pad(self.previous, ((0, new_envs), (0, 0)))
         terms = batch.obs - self.origin, batch.next_obs - batch.obs, expected, aleatoric
-        _accumulate(self.moments, self.changes, self.previous, batch.env, *terms)
+        _accumulate(self.moments, self.changes, self.squares, self.previous, batch.env, *terms)
 
     def review(self) -> bool:
         """Sets and lifts masks on the evidence so far. Returns whether any changed."""
         overall, when_changed = _explained(self.moments)
-        slack = np.where(self.masked, 3.0, 1.0)  # a mask lifts only on clear evidence, so it does not flicker
         # A TV that switches on and off is partly foreseen. It shows in that the model knows when the
         # feature will change, but not to what.
-        weight = self.moments[..., ONE, ONE]
-        sure = weight[0] - weight[1] < 0.25 * slack**0.5 * weight[0]
-        noise = sure & (when_changed < 0.1 * slack) & (self.changes >= self.EVIDENCE)
-        noise |= (overall < 0.015 * slack) & (self.changes >= 8 * self.EVIDENCE)
-        noise &= ~self.protected
-        if not (self.changes[~noise] > 0).any():
-            noise[:] = False  # there would be nothing left to explore
-        self.explained = np.where(sure, np.minimum(overall, when_changed), overall)
-        switched, self.masked = np.flatnonzero(noise != self.masked), noise
-        for feature in switched:
-            logger.info("%s %s", "masked" if noise[feature] else "unmasked", self.names[feature])
-        return len(switched) > 0
+        sure = self.moments[1, :, ONE, ONE] > 0.75 * self.moments[0, :, ONE, ONE]
+        to_mask = (sure & (when_changed < 0.1)) | ((overall < 0.004) & (self.changes >= MEMORY))
+        # Lifting takes clear evidence, or the mask would flicker, and go as soon as the agent left the TV.
+        to_lift = (overall > 0.5) | ((when_changed > 0.3) & (overall > 0.04))
+        noise = to_mask | (self.noisy & ~to_lift)
+        # A few large surprises, such as a first collision, can outweigh all else. They prove nothing.
+        effective_changes = self.moments[0, :, CHANGE, CHANGE] ** 2 / self.squares.clip(1e-300)
+        noise = np.where(effective_changes >= self.EVIDENCE, noise, self.noisy) & ~self.protected
+        masked = noise & self.changes[~noise].any()
+        for feature in np.flatnonzero(masked != self.masked):
+            logger.info("%s %s", "masked" if masked[feature] else "unmasked", self.names[feature])
+        changed = (noise != self.noisy).any() or (masked != self.masked).any()
+        self.noisy, self.masked = noise, masked
+        self.explained = np.where(sure | noise, np.minimum(overall, when_changed), overall)
+        self._measure_noise()
+        return bool(changed)
 
-    def bands(self, centre: Array) -> tuple[Array, Array]:
-        """The range of each masked feature's noise, and `centre` twice for the others."""
+    def _measure_noise(self) -> None:
         moments = self.moments[1] / self.moments[1, :, :1, :1].clip(1e-300)
         following = np.isin(range(5), (VALUE, CHANGE))
         mean = moments[:, ONE] @ following
-        middle = np.where(self.masked, self.origin + mean, centre)
-        reach = self.masked * self.BAND * np.sqrt((moments @ following @ following - mean**2).clip(0))
+        self.middle = self.origin + mean
+        self.reach = self.BAND * np.sqrt((moments @ following @ following - mean**2).clip(0))
+
+    def bands(self, centre: Array | float) -> tuple[Array, Array]:
+        """The range of each masked feature's noise, and `centre` twice for the others."""
+        middle, reach = np.where(self.masked, self.middle, centre), self.masked * self.reach
         return middle - reach, middle + reach
 
     def apply(self, features: Array) -> Array:
         """`features` with each masked one held still, except for how far it lies outside its noise."""
-        low, high = self.bands(np.zeros(len(self.masked)))
+        low, high = self.bands(0.0)
         return (features - features.clip(low, high) + (low + high) / 2).astype(features.dtype)

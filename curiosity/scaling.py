@@ -12,7 +12,7 @@ class BonusNormalizer:
     """
 
     HORIZON = 2048
-    CLIP = 10.0
+    CLIP = 3.0
 
     def __init__(self) -> None:
         self.count = 0
@@ -41,9 +41,11 @@ class TaskScale:
     task then teaches nothing. Once returns differ, it steps back to a small share of that.
     """
 
-    UNREWARDED = 1.0
-    SPARSE = 0.02
-    FLOOR = 0.1
+    UNREWARDED = 0.05
+    """The weight until there is a reward."""
+    SPARSE = 0.01
+    """The weight that a rare reward of 1 gives."""
+    FLOOR = 0.03
     EPISODES = 50
 
     def __init__(self) -> None:
@@ -68,6 +70,5 @@ class TaskScale:
     def weight(self) -> float:
         if not self.peak:
             return self.UNREWARDED
-        return max(
-            self.total / self.count * max(self.stuck, self.FLOOR), self.SPARSE * self.peak * self.stuck
-        )
+        dense = self.total / self.count * max(self.stuck**4, self.FLOOR)
+        return max(dense, self.SPARSE * self.peak * max(self.stuck, self.FLOOR))

@@ -6,15 +6,28 @@ import numpy as np
 
 from .bonus import Problem
 from .cdrm import CDRM
-from .cdrm.density import Metric
 from .mask import NoiseMask
-from .transitions import Array, TransitionBuffer, Transitions
+from .metric import choose_metric
+from .transitions import Array, Transitions
 
-K = dict(bandwidth=1.0, quantile=0.25, hidden=64, batch=128, floor=0.1, mse=10, lr=3e-3, early=16384, bumps=3)
+ONLINE: dict[str, Any] = {
+    "joint": False,  # the mask needs AU for each feature
+    "autoregressive": True,
+    "hidden": (64, 64),
+    "bumps": 3,
+    "batch_size": 128,
+    "learning_rate": 3e-3,
+    # The contrastive loss alone would first sharpen the features that stand still, and widen the bumps of
+    # the rest: unlearned features would look like noise for a long time.
+    "min_width": 0.1,
+    "mean_weight": 10.0,
+    "alpha": 0.0,
+    "centres": 8192,
+}
 
 
 class WorldModel:
-    """Learns each feature's change from the observation and the action, and finds the features that are noise.
+    """Learns each feature's change from the observation and the action, and finds the noisy features.
 
     Args:
         problem: The spaces, the generator and the device.
@@ -26,58 +39,40 @@ class WorldModel:
 
     def __init__(self, problem: Problem, masking: bool = True, **settings: Any) -> None:
         self.problem = problem
-        online = dict(
-            hidden=(K["hidden"],) * 2,
-            bumps=K["bumps"],
-            min_width=K["floor"],
-            batch_size=K["batch"],
-            learning_rate=K["lr"],
-            alpha=0.0,
-            mean_weight=K["mse"],
-        )
-        self.cdrm = CDRM(
-            problem.rng, joint=False, autoregressive=True, device=str(problem.device), **online | settings
-        )
+        self.cdrm = CDRM(problem.rng, device=str(problem.device), **ONLINE | settings)
         self.cdrm.start((problem.obs_size + problem.action_size,), (problem.obs_size,))
         self.mask = NoiseMask(problem.observations.names, problem.protected | (not masking))
-        self.steps = 0
-        self.reviewed_at = 0
-        self.focused_at = 0
+        self.steps = self.reviewed_at = self.focused_at = 0
+        self.training_due = 1.0
 
     def uncertainty(self, obs: Array, action: Array) -> tuple[Array, Array]:
         """EU `(n,)` over the unmasked features, and AU `(n, obs_size)` of the next observation."""
         return self.cdrm.uncertainty(np.concatenate((obs, action), axis=1))
 
     def update(self, batch: Transitions) -> dict[str, float]:
+        """Learns from new transitions, and now and then reviews the mask and the metric."""
         x, change = np.concatenate((batch.obs, batch.action), axis=1), batch.next_obs - batch.obs
         if self.steps:
             # Judged before the model trains on them, so that memorised noise cannot pass for signal.
-            expected, aleatoric, _ = self.cdrm.moments(x)
-            self.mask.observe(batch, expected, aleatoric)
+            self.mask.observe(batch, *self.cdrm.moments(x)[:2])
         self.steps += len(batch)
-        changed = False
-        if self.steps - self.reviewed_at >= self.REVIEW_EVERY:
-            self.reviewed_at = self.steps
-            changed = self.mask.review()
-        if changed or self.steps >= 1.5 * self.focused_at:
+        if self._review() or self.steps >= 1.5 * self.focused_at:
             self._focus(np.hstack([x, change]))
         rows = self.cdrm.remember(x, change)
-        self.cdrm.train(rows, max(1, min(8, K["early"] // self.steps)))
+        # A gradient step for every 32 transitions at first, as the mask waits for it, and later every 512.
+        self.training_due += len(batch) / min(max(self.steps / 64, 32), 512)
+        if self.training_due >= 1:
+            self.cdrm.train(rows, int(self.training_due))
+            self.training_due %= 1
         return self.cdrm.losses
 
+    def _review(self) -> bool:
+        if self.steps - self.reviewed_at < self.REVIEW_EVERY:
+            return False
+        self.reviewed_at = self.steps
+        return self.mask.review()
+
     def _focus(self, fresh: Array) -> None:
-        """Measures each feature in its typical change, and sets the bandwidth to a short step."""
-        self.focused_at = self.steps
-        rows, size = np.vstack([self.cdrm.reservoir.kept, fresh]), self.problem.obs_size
-        obs, change = rows[:, :size], rows[:, -size:]
-        typical = np.sqrt(np.square(change).mean(0))
-        unit = np.maximum(typical, np.abs(change).max(0) / 8)
-        unit = np.where(unit > 0, unit, obs.std(0))
-        weights = np.divide(1, unit, out=np.zeros(size), where=unit > 0)
-        lengths = np.linalg.norm(change * weights * ~self.mask.masked, axis=1)
-        weights /= K["bandwidth"] * (np.quantile(lengths[lengths > 0], K["quantile"]) if lengths.any() else 1)
-        low, high = self.mask.bands(obs.mean(0))
-        pad = (0, self.problem.action_size)
-        self.cdrm.focus(
-            Metric.weighted(np.pad(low, pad), np.pad(high, pad), np.pad(weights, pad)), ~self.mask.masked
-        )
+        self.focused_at, size = self.steps, self.problem.obs_size
+        obs, action, change = np.split(np.vstack([self.cdrm.reservoir.kept, fresh]), [size, -size], axis=1)
+        self.cdrm.focus(choose_metric(obs, action, change, self.mask), ~self.mask.masked)

@@ -19,6 +19,7 @@ COMMANDS = {
     "benchmark": ("benchmark", "Compare the bonuses' exploration"),
     "benchmark credal": ("credal_benchmark", "Measure the credal bounds' speed and accuracy"),
     "benchmark speed": ("speed", "Time the bonuses and the wrappers"),
+    "benchmark throughput": ("throughput", "Time PPO with the default bonus and without one"),
     "benchmark replay": ("replay_benchmark", "Compare rescored and stored bonuses in replay"),
     "benchmark logger": ("logger_cost", "Measure the share of a run that goes to CuriosityLogger"),
 }
@@ -26,7 +27,7 @@ DEBUG = "CURIOGYM_TRACEBACK"
 
 
 def usage() -> str:
-    rows = "\n".join(f"  {name:18}{summary}" for name, (_, summary) in COMMANDS.items())
+    rows = "\n".join(f"  {name:22}{summary}" for name, (_, summary) in COMMANDS.items())
     return (
         "usage: curiogym COMMAND [FLAGS]\n\nCuriosity for Gymnasium and Stable-Baselines3 that ignores the "
         f"noisy TV.\n\n{rows}\n\n`curiogym COMMAND --help` lists the flags. Set {DEBUG}=1 to see tracebacks."

@@ -44,7 +44,9 @@ class Visits:
 
     def _embed(self) -> None:
         self.metric = self.density.metric
-        self.trails = np.array([self.metric(rows).T for rows in self.rows], order="C")
+        self.trails = np.zeros((len(self.rows), self.metric.matrix.shape[1], self.CAPACITY), np.float32)
+        for trail, rows, length in zip(self.trails, self.rows, self.lengths, strict=True):
+            trail[:, :length] = self.metric(rows[:length]).T
 
     def visit(self, batch: Transitions) -> Array:
         if self.metric is not self.density.metric:
@@ -57,7 +59,7 @@ class Visits:
 
 
 class CDRMBonus(Bonus):
-    """EU / (1 + visits in this episode), both over the features that the model's AU has not masked."""
+    """sqrt(EU) / (1 + visits in this episode), both over the features that the model's AU has not masked."""
 
     def __init__(self, mask: bool = True) -> None:
         self.masking = mask
@@ -68,7 +70,8 @@ class CDRMBonus(Bonus):
     def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
         epistemic, aleatoric = self.world.uncertainty(batch.next_obs, batch.action)
         overall = np.sqrt(np.vecdot(aleatoric, aleatoric) / aleatoric.shape[1])
-        return epistemic, {"epistemic": epistemic, "aleatoric": overall}
+        # The root keeps a few brand-new states from outweighing all else, and a nearby goal too.
+        return np.sqrt(epistemic), {"epistemic": epistemic, "aleatoric": overall}
 
     def score(self, batch: Transitions) -> Array:
         return self.assess(batch)[0]

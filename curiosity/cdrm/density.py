@@ -60,21 +60,25 @@ def squared_distances(point: Array, centres: Array, out: Array) -> None:
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def kernel_sum(distances: Array, weights: Array, bandwidth: float) -> float:
-    """Sums (1 + d^2 / 8h^2)^-4: a Gaussian up close, with a tail that still ranks far points."""
+def kernel_sum(distances: Array, weights: Array, bandwidth: float, floor: float = 0.0) -> float:
+    """Sums (1 + d^2 / 8h^2)^-4: a Gaussian up close, with a tail that still ranks far points.
+
+    Values below `floor` count as 0.
+    """
     one, scale, total = np.float32(1), np.float32(1 / (8 * bandwidth**2)), np.float32(0)
     for i in range(len(distances)):
         root = one / (one + min(distances[i] * scale, np.float32(1e6)))
-        total += weights[i] * (root * root) * (root * root)
+        value = (root * root) * (root * root)
+        total += weights[i] * value * np.float32(value > np.float32(floor))
     return float(total)
 
 
 @numba.njit(cache=True)
-def _count(points: Array, centres: Array, weights: Array, size: int, bandwidth: float) -> Array:
+def _count(points: Array, centres: Array, weights: Array, size: int, bandwidth: float, floor: float) -> Array:
     counts, distances = np.empty(len(points)), np.empty(size, np.float32)
     for row in range(len(points)):
         squared_distances(points[row], centres, distances)
-        counts[row] = kernel_sum(distances, weights, bandwidth)
+        counts[row] = kernel_sum(distances, weights, bandwidth, floor)
     return counts
 
 
@@ -143,9 +147,9 @@ class Density:
         self.centres = np.zeros((metric.matrix.shape[1], len(self.rows)), np.float32)
         self.centres[:, : self.size] = metric(self.rows[: self.size]).T
 
-    def count(self, x: Array) -> Array:
+    def count(self, x: Array, floor: float = 0.0) -> Array:
         """About how many rows have been seen within a bandwidth of each row of `x`."""
-        return _count(self.metric(x), self.centres, self.weights, self.size, self.bandwidth)
+        return _count(self.metric(x), self.centres, self.weights, self.size, self.bandwidth, floor)
 
     def add(self, x: Array) -> None:
         while len(x := x[self._take(x, np.ones(len(x), np.float32)) :]):

@@ -26,8 +26,8 @@ from .settings import PRESETS, CDRMSettings
 from .support import Support
 
 MAX_JOINT_OUTPUTS = 4
-NO_DATA = 0.1
-"""The kernel count below which a focused model has no data."""
+KERNEL_FLOOR = 0.1
+"""A focused model cuts its kernel's tail, or a much visited room would hide the new one behind its wall."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,14 @@ class Modes:
 
 
 @numba.njit(cache=True, error_model="numpy")
-def _epistemic(count: Array, peak: Array, heeded: Array, alpha: float, no_data: float) -> Array:
+def _epistemic(count: Array, peak: Array, heeded: Array, alpha: float) -> Array:
     """1 / sqrt(1 + neighbours * confidence), or 1 where there is no data or no valid output."""
     epistemic = np.ones(len(count))
     for row in range(len(count)):
         confidence = 0.0
         for output in range(len(heeded)):
             confidence += peak[row, output] * heeded[output]
-        if count[row] > no_data and confidence > alpha:
+        if confidence > alpha:
             epistemic[row] = (1 + count[row] * confidence) ** -0.5
     return epistemic
 
@@ -188,11 +188,11 @@ class CDRM(Estimator):
         """EU `(n,)` and the network's AU `(n, k)` for unchecked rows: `predict` without the search."""
         _, aleatoric, peak = self.moments(x)
         if self.focused:
-            count, no_data = self.density.count(x), NO_DATA
+            count = self.density.count(x, KERNEL_FLOOR)
         else:
             low, high = self.reservoir.low[: self.x_size], self.reservoir.high[: self.x_size]
-            count, no_data = self.support.count(x, low, high), 0.0
-        return _epistemic(count, peak, self.heeded, self.settings.alpha, no_data), aleatoric
+            count = self.support.count(x, low, high)
+        return _epistemic(count, peak, self.heeded, self.settings.alpha), aleatoric
 
     @torch.no_grad()
     def _predict(self, x: Array) -> tuple[Array, Array, Array]:

@@ -1,0 +1,62 @@
+"""Finds the metric in which a stream's states are counted: its units, its bandwidth, and what it ignores."""
+
+import numpy as np
+from scipy.linalg import eigh
+
+from .cdrm.density import Metric
+from .mask import NoiseMask
+from .transitions import Array
+
+STEPS = 0.6
+"""The bandwidth, in short steps..."""
+SPREAD = 0.08
+"""...or in a feature's standard deviations, if that is more."""
+EXTENT = 0.15
+"""Where a step crosses much of the data, as in a grid world, the bandwidth is this share of their extent."""
+MAX_MIXED = 256
+
+
+def choose_metric(obs: Array, action: Array, change: Array, mask: NoiseMask) -> Metric:
+    """A metric over `[obs, action]` rows that leaves out the action and the noise."""
+    directions = _steered_directions(obs, action, change, mask.noisy)
+    unmixed = directions.shape[1] > 0
+    clean = ~(mask.noisy if unmixed else mask.masked)
+    both = np.hstack([obs, obs @ directions]), np.hstack([change, change @ directions])
+    weights, direction_weights = np.split(
+        _weights(*both, np.pad(clean, (0, directions.shape[1]), constant_values=True)), [len(clean)]
+    )
+    centre = obs.mean(0)
+    low, high = (centre, centre) if unmixed else mask.bands(centre)
+    metric = Metric.weighted(low, high, weights * clean if unmixed else weights)
+    matrix = np.hstack([metric.matrix, directions * direction_weights])
+    actions = (0, action.shape[1])
+    return Metric(np.pad(low, actions), np.pad(high, actions), np.pad(matrix, (actions, (0, 0))))
+
+
+def _weights(obs: Array, change: Array, clean: Array) -> Array:
+    """One over each feature's bandwidth. A feature is measured in its typical change."""
+    spread = obs.std(0)
+    unit = np.maximum(np.sqrt(np.square(change).mean(0)), np.abs(change).max(0) / 8)
+    unit = np.where(unit > 0, unit, spread)
+    # A feature that has never moved must still count when it does.
+    unit[unit == 0] = np.median(unit[unit > 0]) if unit.any() else 1
+    lengths = np.linalg.norm(change[:, clean] / unit[clean], axis=1)
+    lengths = lengths[lengths > 0.2 * lengths.mean()]  # jitter against a wall is no step
+    short_step = np.quantile(lengths, 0.25) if len(lengths) else 1
+    extent = np.linalg.norm(spread[clean] / unit[clean]) or np.inf
+    return 1 / np.maximum(min(STEPS * short_step, EXTENT * extent) * unit, SPREAD * spread)
+
+
+def _steered_directions(obs: Array, action: Array, change: Array, noisy: Array) -> Array:
+    """Signal mixed into the noisy features: `(features, k)` sums that move slowly, as the action says."""
+    if not 2 <= noisy.sum() <= min(MAX_MIXED, len(obs) / 16):
+        return np.zeros((len(noisy), 0))
+    spread = obs[:, noisy].std(0) + 1e-30
+    steps = change[:, noisy] / spread
+    speed, sums = eigh(np.cov(steps.T), np.cov((obs[:, noisy] / spread).T) + 1e-9 * np.eye(len(spread)))
+    slow = sums[:, speed < 0.5]
+    moves, causes = steps @ slow, np.column_stack([action, np.ones(len(obs))])
+    steered = (causes @ np.linalg.lstsq(causes, moves)[0]).var(0) > 0.25 * moves.var(0)
+    directions = np.zeros((len(noisy), steered.sum()))
+    directions[noisy] = slow[:, steered] / spread[:, None]
+    return directions
