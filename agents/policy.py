@@ -67,6 +67,7 @@ class PlaceFeatures(StandardFeatures):
     places: Tensor
     bias: Tensor
     gain: Tensor
+    emphasis: Tensor
 
     def __init__(self, observation_space: spaces.Box) -> None:
         super().__init__(observation_space, extra=self.CELLS)
@@ -75,6 +76,7 @@ class PlaceFeatures(StandardFeatures):
         self.register_buffer("places", torch.zeros(len(self.mean), self.CELLS))
         self.register_buffer("bias", torch.zeros(self.CELLS))
         self.register_buffer("gain", torch.zeros(()))
+        self.register_buffer("emphasis", torch.full((len(self.mean),), 0.5))
         self.watched: list[Tensor] | None = []
 
     def forward(self, observations: Tensor) -> Tensor:  # type: ignore[override]
@@ -84,7 +86,7 @@ class PlaceFeatures(StandardFeatures):
         # Minus the squared distances, relative to the nearest cell's. The floor keeps clear of denormals.
         nearness = torch.addmm(self.bias, flat - self.middle, self.places)
         cells = (nearness - nearness.amax(1, keepdim=True)).clamp_(min=-10).exp_()
-        return torch.cat([super().forward(flat) / 2, self.gain * cells], 1)
+        return torch.cat([super().forward(flat) * self.emphasis, self.gain * cells], 1)
 
     def _watch(self, flat: Tensor, watched: list[Tensor]) -> None:
         if not watched or flat.shape == watched[0].shape:
@@ -112,3 +114,4 @@ class PlaceFeatures(StandardFeatures):
         self.places[smooth] = (2 * sharpness * centres / reach).T.to(self.places)
         self.bias.copy_(-sharpness * centres.square().sum(1))
         self.gain.fill_(self.GAIN)
+        self.emphasis[smooth] = self.GAIN / 2  # so that a heading carries on into cells never trained

@@ -42,7 +42,9 @@ class TaskScale:
     """
 
     UNREWARDED = 0.05
-    """The weight until there is a reward."""
+    """The weight until there is a reward. More would leave values that outshine the first one."""
+    PURE = 0.25
+    """The weight if the task is switched off, so that none can come."""
     SPARSE = 0.01
     """The weight that a rare reward of 1 gives."""
     FLOOR = 0.03

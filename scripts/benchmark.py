@@ -17,8 +17,8 @@ class Benchmark:
 
     Attributes:
         suites: Any of room, example, maze, hard-maze, hard-rooms, pixels, car, door-key, multi-room, dense.
-        methods: A bonus; `none`; `unmasked`; `network-free`; `stock`, which is CDRM with SB3's own policy;
-            or `peer:NAME:WEIGHT` for one of RLeXplore's.
+        methods: A bonus; `none`; `unmasked`; `network-free`; `pure`, which is CDRM with `task_weight=0`;
+            `stock`, which is CDRM with SB3's own policy; or `peer:NAME:WEIGHT` for one of RLeXplore's.
         seeds: The number of seeds.
         first_seed: Seeds below 100 were used for tuning.
         workers: The number of local processes.
@@ -40,6 +40,8 @@ def with_method(task: RunSettings, method: str) -> RunSettings:
     match method.split(":"):
         case ["unmasked"]:
             return replace(task, curiosity={"mask": False})
+        case ["pure"]:
+            return replace(task, curiosity={"task_weight": 0.0})
         case ["network-free"]:
             return replace(task, bonus=f"{__package__}.control:NetworkFree")
         case ["stock"]:

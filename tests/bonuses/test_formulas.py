@@ -230,7 +230,7 @@ def chain(cells):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param("cdrm", marks=pytest.mark.xfail(reason="a feature that never changed has no weight")),
+        "cdrm",
         "icm",
         "rnd",
         "disagreement",

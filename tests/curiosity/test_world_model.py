@@ -1,0 +1,137 @@
+import logging
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+import curiogym.envs  # noqa: F401
+from curiogym.curiosity import Problem, Transitions, VecCuriosity
+from curiogym.curiosity.spaces import Features
+from curiogym.curiosity.world_model import WorldModel
+
+ENVS = 16
+
+
+def wander(env_id, steps=8192, settings=None, **env_kwargs):
+    """The world model after uniform-random actions."""
+    envs = DummyVecEnv([lambda: gym.make(env_id, disable_env_checker=True, **env_kwargs)] * ENVS)
+    env, rng = VecCuriosity(envs, seed=0, **settings or {}), np.random.default_rng(0)
+    env.seed(0)
+    env.reset()
+    for _ in range(steps // ENVS):
+        env.step(rng.integers(env.action_space.n, size=ENVS))
+    return env.curiosity.bonus.world
+
+
+class Stream:
+    """A walk on a line in feature 0, and whatever `second(rng, values)` makes of feature 1."""
+
+    def __init__(self, second, unit=1.0, offset=0.0):
+        observations, actions = Features(spaces.Box(-np.inf, np.inf, (2,))), Features(spaces.Discrete(2))
+        self.rng, self.second, self.unit, self.offset = np.random.default_rng(0), second, unit, offset
+        self.world = WorldModel(
+            Problem(observations, actions, np.zeros(2, bool), self.rng, torch.device("cpu"))
+        )
+        self.state = np.zeros((ENVS, 2))
+
+    def step(self):
+        right, before = self.rng.integers(2, size=ENVS), self.state
+        position = (before[:, 0] + 0.1 * right - 0.05).clip(-1, 1)
+        self.state = np.column_stack([position, self.second(self.rng, before[:, 1])])
+        obs, next_obs = (np.float32(self.offset + self.unit * state) for state in (before, self.state))
+        return Transitions(obs, np.eye(2, dtype=np.float32)[right], next_obs, np.arange(ENVS))
+
+    def run(self, steps=6144):
+        for _ in range(steps // 256):
+            self.world.update(Transitions.join([self.step() for _ in range(256 // ENVS)]))
+        return self.world
+
+
+def white(rng, values):
+    return rng.normal(0, 0.5, len(values))
+
+
+def epistemic(world, *rows):
+    return world.uncertainty(np.float32(rows), np.tile(np.float32([1, 0]), (len(rows), 1)))[0]
+
+
+@pytest.mark.parametrize("tv", ["region", "remote", "flash", "static", "two-mode", "drift"])
+def test_every_channel_of_a_tv_is_masked_and_the_position_is_not(tv):
+    assert wander("curiogym/Maze-v0", tv=tv).mask.masked.tolist() == [False] * 2 + [True] * 8
+
+
+def test_a_tv_whose_mean_shows_that_it_is_on_is_masked():
+    assert wander("curiogym/Room-v0").mask.masked.tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("env_id", "env_kwargs"),
+    [
+        ("curiogym/Maze-v0", {"tv": "none"}),
+        ("curiogym/Maze-v0", {"tv": "learnable"}),
+        ("curiogym/Maze-v0", {"tv": "none", "slip": 0.3}),
+        ("curiogym/Maze-v0", {"tv": "none", "sticky": 0.25}),
+        ("Acrobot-v1", {}),
+        ("CartPole-v1", {}),
+        ("FrozenLake-v1", {}),
+    ],
+)
+def test_nothing_is_masked_without_noise_that_teaches_nothing(env_id, env_kwargs):
+    assert not wander(env_id, **env_kwargs).mask.masked.any()
+
+
+def test_a_protected_feature_is_never_masked():
+    world = wander("curiogym/Maze-v0", 4096, {"never_mask": [2]}, tv="static")
+    assert world.mask.masked.tolist() == [False] * 3 + [True] * 7
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-6, 0), (1e4, -3e6)])
+def test_au_is_the_noises_deviation_in_any_units(unit, offset):
+    world = Stream(white, unit, offset).run()
+    aleatoric = world.uncertainty(np.float32([[offset, offset]]), np.float32([[1, 0]]))[1][0] / unit
+    assert world.mask.masked.tolist() == [False, True]
+    assert aleatoric == pytest.approx([0, 0.5], abs=0.1)
+
+
+def test_a_coin_is_masked():
+    assert Stream(lambda rng, values: rng.integers(2, size=len(values))).run().mask.masked[1]
+
+
+def test_a_position_with_a_hidden_velocity_is_not_masked():
+    velocity = np.zeros(ENVS)
+
+    def coast(rng, values):
+        velocity[:] = 0.9 * velocity + rng.normal(0, 0.01, ENVS)
+        return values + velocity
+
+    assert not Stream(coast).run().mask.masked.any()
+
+
+def test_a_mask_is_logged_by_name_and_lifts_when_the_noise_becomes_predictable(caplog):
+    caplog.set_level(logging.INFO)
+    stream = Stream(white)
+    assert stream.run().mask.masked[1]
+    stream.second = lambda rng, values: 1 - 2 * values.clip(-0.99, 0.99) ** 2
+    assert not stream.run(12_288).mask.masked[1]
+    assert caplog.messages == ["masked obs[1]", "unmasked obs[1]"]
+
+
+def test_eu_ignores_masked_noise_but_not_a_spike_or_a_new_place():
+    usual, rare_noise, spike, elsewhere = epistemic(Stream(white).run(), [0, 0], [0, 2], [0, 20], [3, 0])
+    assert usual < 0.1
+    assert rare_noise == pytest.approx(usual, rel=0.05)
+    assert spike == elsewhere == 1
+
+
+@pytest.mark.parametrize("masking", [True, False])
+def test_noise_rotated_into_every_feature_is_left_out_of_eu(masking):
+    world = wander("curiogym/Maze-v0", settings={"mask": masking}, tv="static", rotate=True)
+    room = gym.make("curiogym/Maze-v0", tv="static", rotate=True).unwrapped
+    start = room.rotation.T @ room.reset(seed=0)[0]
+    states = np.float32([[*start[:2], *[0] * 8], [*start[:2], *[1] * 8], [0.5, 0.5, *[0] * 8]])
+    action = np.tile(np.float32([1, 0, 0, 0]), (3, 1))
+    usual, rare_picture, elsewhere = world.uncertainty(states @ room.rotation.T, action)[0]
+    assert (rare_picture < 1.5 * usual < elsewhere / 3) == masking

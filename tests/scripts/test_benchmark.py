@@ -1,0 +1,42 @@
+import re
+from dataclasses import replace
+
+import pytest
+
+from curiogym.agents.tasks import make_env
+from curiogym.agents.training import Run
+from curiogym.scripts import suites
+from curiogym.scripts.benchmark import with_method
+from curiogym.scripts.cli import main
+
+
+def test_in_the_demo_only_the_unmasked_bonus_sits_at_the_tv(tmp_path, capsys):
+    assert main(["demo", "--steps", "40000", "--out", str(tmp_path / "demo.png")]) == 0
+    masked, unmasked = map(int, re.findall(r"(\d+)% of late steps", capsys.readouterr().out))
+    assert masked < 25 < 50 < unmasked
+    assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("task", [task for suite in suites.SUITES.values() for task in suite.tasks.values()])
+def test_every_task_builds_and_steps(task):
+    env = make_env(task)
+    env.reset(seed=0)
+    assert env.step(env.action_space.sample())[0] in env.observation_space
+
+
+def test_the_benchmark_has_a_row_for_each_method(tmp_path, monkeypatch):
+    short = suites.Suite({"Room": replace(suites.ROOM, steps=2048)}, ("coverage",))
+    monkeypatch.setitem(suites.SUITES, "room", short)
+    methods = ["cdrm", "stock", "none"]
+    flags = ["--methods", *methods, "--seeds", "1", "--workers", "0", "--out", str(tmp_path)]
+    assert main(["benchmark", *flags]) == 0
+    assert re.findall(r"\| Room \| (\w+) \| 1 \|", (tmp_path / "room.md").read_text()) == methods
+
+
+@pytest.mark.parametrize(("tv", "masked"), [("static", 8), ("learnable", 8), ("drift", 0)])
+def test_the_network_free_control_masks_what_is_uncorrelated_whether_noise_or_not(tv, masked):
+    run = Run(
+        replace(with_method(suites.SUITES["maze"].tasks["none"], "network-free"), env_kwargs={"tv": tv})
+    )
+    run.model.learn(2048)
+    assert run.curiosity.bonus.mask.masked.sum() == masked
