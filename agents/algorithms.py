@@ -100,7 +100,10 @@ def make_agent(
     if cls is TD3 and isinstance(env.action_space, spaces.Box):
         calm = np.zeros(env.action_space.shape)
         arguments.setdefault("action_noise", OrnsteinUhlenbeckActionNoise(calm, calm + 0.5, dt=0.1))
-    return cls(env=env, **arguments)
+    model = cls(env=env, **arguments)
+    if isinstance(features := model.policy.features_extractor, PlaceFeatures):
+        features.start_blank(model.policy)
+    return model
 
 
 def _policy(space: spaces.Space, stock: bool, off_policy: bool) -> tuple[str, dict[str, Any]]:

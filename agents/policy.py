@@ -5,7 +5,7 @@ from typing import Self
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class StandardFeatures(BaseFeaturesExtractor):
@@ -87,6 +87,12 @@ class PlaceFeatures(StandardFeatures):
         nearness = torch.addmm(self.bias, flat - self.middle, self.places)
         cells = (nearness - nearness.amax(1, keepdim=True)).clamp_(min=-10).exp_()
         return torch.cat([super().forward(flat) * self.emphasis, self.gain * cells], 1)
+
+    def start_blank(self, policy: nn.Module) -> None:
+        """Zeroes the weights that read the cells. Random ones would give unvisited places random values."""
+        for layer in policy.modules():
+            if isinstance(layer, nn.Linear) and layer.in_features == self.features_dim:
+                nn.init.zeros_(layer.weight[:, -self.CELLS :])
 
     def _watch(self, flat: Tensor, watched: list[Tensor]) -> None:
         if not watched or flat.shape == watched[0].shape:

@@ -41,10 +41,11 @@ class TaskScale:
     task then teaches nothing. Once returns differ, it steps back to a small share of that.
     """
 
-    UNREWARDED = 0.05
-    """The weight until there is a reward. More would leave values that outshine the first one."""
-    PURE = 0.25
-    """The weight if the task is switched off, so that none can come."""
+    CAUTIOUS = 0.05
+    """The weight before any reward. More would leave values that outshine the first one..."""
+    PATIENCE = 25_000
+    BOLD = 0.3
+    """...but explores better, so the weight grows to this if none has come after PATIENCE steps."""
     SPARSE = 0.01
     """The weight that a rare reward of 1 gives."""
     FLOOR = 0.03
@@ -71,6 +72,6 @@ class TaskScale:
     @property
     def weight(self) -> float:
         if not self.peak:
-            return self.UNREWARDED
+            return min(self.CAUTIOUS * max(self.count / self.PATIENCE, 1) ** 2, self.BOLD)
         dense = self.total / self.count * max(self.stuck**4, self.FLOOR)
         return max(dense, self.SPARSE * self.peak * max(self.stuck, self.FLOOR))

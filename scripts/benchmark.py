@@ -17,10 +17,10 @@ class Benchmark:
 
     Attributes:
         suites: Any of room, example, maze, hard-maze, hard-rooms, pixels, car, door-key, multi-room, dense.
-        methods: A bonus; `none`; `unmasked`; `network-free`; `pure`, which is CDRM with `task_weight=0`;
-            `stock`, which is CDRM with SB3's own policy; or `peer:NAME:WEIGHT` for one of RLeXplore's.
+        methods: A bonus; `none`; `unmasked`; `network-free`; `stock`, which is CDRM with SB3's own policy;
+            or `peer:NAME:WEIGHT` for one of RLeXplore's.
         seeds: The number of seeds.
-        first_seed: Seeds below 100 were used for tuning.
+        first_seed: Seeds below 200 were used for tuning.
         workers: The number of local processes.
         ignore_code_changes: Keep finished runs even if the code has changed since.
         out: The folder for the runs, and for each suite's table and curves.
@@ -29,7 +29,7 @@ class Benchmark:
     suites: tuple[str, ...] = ("room",)
     methods: tuple[str, ...] = ("cdrm", "unmasked", "none")
     seeds: int = 5
-    first_seed: int = 100
+    first_seed: int = 200
     workers: int = min(os.cpu_count() or 1, 8)
     ignore_code_changes: bool = False
     out: Path = Path("runs/benchmark")
@@ -40,8 +40,6 @@ def with_method(task: RunSettings, method: str) -> RunSettings:
     match method.split(":"):
         case ["unmasked"]:
             return replace(task, curiosity={"mask": False})
-        case ["pure"]:
-            return replace(task, curiosity={"task_weight": 0.0})
         case ["network-free"]:
             return replace(task, bonus=f"{__package__}.control:NetworkFree")
         case ["stock"]:
