@@ -1,6 +1,7 @@
 """`curiogym evaluate`: a saved run's task return, success rate, credal bounds and a GIF."""
 
 import dataclasses
+import dis
 import inspect
 import math
 import warnings
@@ -123,7 +124,19 @@ def _attributes_among(ranges: dict[str, Any], run: RunSettings) -> set[str]:
             look_up("env parameter", name, dict.fromkeys([*parameters, *sorted(numbers)]))
         if not (isinstance(ends, list | tuple) and len(ends) == 2):
             raise ValueError(f"give a range as {name}=LOW,HIGH, got {ends!r}")
-    return ranges.keys() & numbers - parameters.keys()
+    attributes = ranges.keys() & numbers - parameters.keys()
+    if sources := attributes & _read_by_constructor(type(env.unwrapped)):
+        raise ValueError(
+            f"the env derives other values from {min(sources)} when it is built, and they would go stale; "
+            "make it a constructor argument, or call credal.return_bounds with configure="
+        )
+    return attributes
+
+
+def _read_by_constructor(cls: type) -> set[str]:
+    constructors = filter(inspect.isfunction, (vars(base).get("__init__") for base in cls.__mro__))
+    steps = (step for constructor in constructors for step in dis.get_instructions(constructor))
+    return {step.argval for step in steps if step.opname == "LOAD_ATTR"}
 
 
 def _film(actor: Actor, run: RunSettings, seeds: np.ndarray, settings: Evaluate) -> str:

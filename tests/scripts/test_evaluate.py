@@ -45,3 +45,12 @@ def test_a_bad_range_is_named(tmp_path, capsys, ranges, message):
     train(quick(), tmp_path)
     assert main(["evaluate", str(tmp_path), "--ranges", ranges]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_an_attribute_that_others_are_derived_from_is_refused(tmp_path, capsys):
+    run = str(tmp_path / "run")
+    assert (
+        main(["train", "CartPole-v1", "--bonus", "none", "--steps", "64", "--no-pictures", "--out", run]) == 0
+    )
+    assert main(["evaluate", run, "--ranges", "masspole=0.1,1"]) == 1
+    assert "derives other values from masspole" in capsys.readouterr().err
