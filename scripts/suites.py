@@ -46,7 +46,39 @@ def _with_tvs(name: str, run: RunSettings, **tv_kwargs: Any) -> dict[str, RunSet
     return {name: run} | noisy
 
 
-ROOM = _run("curiogym/Room-v0", 200_000, env_kwargs={"tv_channels": 8})
+# The door is far from the outer walls, where an agent that merely drifts would stumble on it.
+_ROOM_MAP = """
+#########################
+#TTTTT..................#
+#TTTTT.S................#
+#TTTTT..................#
+#TTTTT..................#
+#TTTTT..................#
+#.......................#
+#.......................#
+#.......................#
+#.......................#
+#.......................#
+#.......................#
+#.......................#
+#..........#######......#
+#..........#HHHHH#......#
+#..........#HHHHH#......#
+#..........#HHHHH#......#
+#..........#HHHHHD......#
+#..........#######......#
+#.......................#
+#.......................#
+#.......................#
+#.......................#
+#.......................#
+#########################
+"""
+ROOM = _run(
+    "curiogym/Room-v0",
+    150_000,
+    env_kwargs={"text_map": _ROOM_MAP, "tv_channels": 24, "max_episode_steps": 100},
+)
 _SPARSE_CAR = _run("MountainCar-v0", 120_000, wrappers=(f"{__name__}:SparseReward",), success_return=1.0)
 _MINIGRID_TV = {"idle_action": 6, "brightest": 10}
 _COVERAGE = "coverage", "at_tv_late", "masked"
