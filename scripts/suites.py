@@ -46,7 +46,7 @@ def _with_tvs(name: str, run: RunSettings, **tv_kwargs: Any) -> dict[str, RunSet
     return {name: run} | noisy
 
 
-# The door is far from the outer walls, where an agent that merely drifts would stumble on it.
+# The door lies in a pocket that opens away from the start, so an agent that merely drifts misses it.
 _ROOM_MAP = """
 #########################
 #TTTTT..................#
@@ -61,12 +61,12 @@ _ROOM_MAP = """
 #.......................#
 #.......................#
 #.......................#
-#..........#######......#
-#..........#HHHHH#......#
-#..........#HHHHH#......#
-#..........#HHHHH#......#
-#..........#HHHHHD......#
-#..........#######......#
+#..........##########...#
+#..........#HHHHHD..#...#
+#..........#HHHHH#..#...#
+#..........#HHHHH#..#...#
+#..........#HHHHH#..#...#
+#..........#######..#...#
 #.......................#
 #.......................#
 #.......................#
@@ -74,11 +74,7 @@ _ROOM_MAP = """
 #.......................#
 #########################
 """
-ROOM = _run(
-    "curiogym/Room-v0",
-    150_000,
-    env_kwargs={"text_map": _ROOM_MAP, "tv_channels": 24, "max_episode_steps": 100},
-)
+ROOM = _run("curiogym/Room-v0", 150_000, env_kwargs={"text_map": _ROOM_MAP, "tv_channels": 24})
 _SPARSE_CAR = _run("MountainCar-v0", 120_000, wrappers=(f"{__name__}:SparseReward",), success_return=1.0)
 _MINIGRID_TV = {"idle_action": 6, "brightest": 10}
 _COVERAGE = "coverage", "at_tv_late", "masked"
