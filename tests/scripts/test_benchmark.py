@@ -11,7 +11,7 @@ from curiogym.scripts.cli import main
 
 
 def test_in_the_demo_only_the_unmasked_bonus_sits_at_the_tv(tmp_path, capsys):
-    assert main(["demo", "--steps", "40000", "--out", str(tmp_path / "demo.png")]) == 0
+    assert main(["demo", "--out", str(tmp_path / "demo.png")]) == 0
     masked, unmasked = map(int, re.findall(r"(\d+)% of late steps", capsys.readouterr().out))
     assert masked < 25 < 50 < unmasked
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
