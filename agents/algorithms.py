@@ -66,7 +66,7 @@ def make_agent(
     algorithm: str,
     env: VecEnv | gym.Env | str,
     stock_policy: bool = False,
-    rescore: bool = True,
+    rescore: bool = False,
     **overrides: Any,
 ) -> BaseAlgorithm:
     """A real SB3 model, with defaults that suit a curiosity bonus and the number of envs.

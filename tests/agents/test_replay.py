@@ -15,7 +15,7 @@ ONLY_COLLECT = {"learning_starts": 999, "buffer_size": 40, "train_freq": 1, "see
 
 
 def collect(env, algorithm="dqn", steps=24, **overrides):
-    return make_agent(algorithm, env, **ONLY_COLLECT | overrides).learn(steps)
+    return make_agent(algorithm, env, **ONLY_COLLECT | {"rescore": True} | overrides).learn(steps)
 
 
 def sample(model, env=None):
