@@ -74,7 +74,6 @@ class NoiseMask:
     Attributes:
         noisy: Which features are noise.
         masked: The same, unless that would leave nothing to explore.
-        explained: For each feature, the share of its changes that was foreseen.
         changes: How often each has changed.
     """
 
@@ -86,7 +85,6 @@ class NoiseMask:
     def __init__(self, names: Sequence[str], protected: Array) -> None:
         self.names, self.protected = tuple(names), protected
         self.noisy, self.masked = np.zeros((2, len(names)), bool)
-        self.explained = np.ones(len(names))
         self.changes = np.zeros(len(names))
         self.middle, self.reach = np.zeros((2, len(names)))
         self.squares = np.zeros(len(names))
@@ -121,7 +119,6 @@ class NoiseMask:
             logger.info("%s %s", "masked" if masked[feature] else "unmasked", self.names[feature])
         changed = (noise != self.noisy).any() or (masked != self.masked).any()
         self.noisy, self.masked = noise, masked
-        self.explained = np.where(sure | noise, np.minimum(overall, when_changed), overall)
         self._measure_noise()
         return bool(changed)
 
