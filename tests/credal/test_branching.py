@@ -15,7 +15,7 @@ from curiogym.credal.polytope import cells_of, grid_of
 from curiogym.credal.pool import counted, draw_pool
 from curiogym.credal.samplers import Independence, Rejection, Walk
 from curiogym.credal.search import search
-from curiogym.scripts.credal_benchmark import NORMALS, bowl, cube
+from curiogym.scripts.credal_cases import NORMALS, bowl, cube
 
 PROPOSAL = stats.norm(0.2, 1.5)
 CORNERS = [(m / s**2, 1 / s**2) for m in (-0.5, 0.5) for s in (0.8, 1.25)]

@@ -7,7 +7,7 @@ from scipy import stats
 
 from curiogym import credal
 from curiogym.credal.intervals import chain_mean, high_end, low_end, weighted_mean
-from curiogym.scripts.credal_benchmark import CASES, NORMALS, bowl, cube
+from curiogym.scripts.credal_cases import CASES, NORMALS, bowl, cube
 
 pytestmark = pytest.mark.filterwarnings("error")
 LINE = credal.Normal((-0.5, 0.5), 1)

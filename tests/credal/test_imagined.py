@@ -6,7 +6,7 @@ import pytest
 from stable_baselines3 import PPO
 
 from curiogym import credal
-from curiogym.scripts.credal_benchmark import imagined_lanes, lane_models
+from curiogym.scripts.credal_cases import imagined_lanes, lane_models
 
 
 class Line(gym.Env):
