@@ -31,26 +31,29 @@ class Actor:
         else:
             record = getattr(policy, "__dict__", {})
         if "policy_class" in record:
-            policy = record.get(
-                "policy", policy
-            )  # the algorithm holds envs and log files, which cannot travel
+            # The algorithm holds envs and log files, which cannot travel to another process.
+            policy = record.get("policy", policy)
         if not (hasattr(policy, "predict") or callable(policy)):
             raise TypeError(f"policy must be a function, an SB3 model or the path of one, got {policy!r}")
         self._policy, self._deterministic, self.batched = policy, deterministic, hasattr(policy, "predict")
         self._normaliser = _normaliser(vec_normalize, record)
         self._masked = self.batched and "action_masks" in inspect.signature(policy.predict).parameters
+        self._uses_sde, self._starting = bool(record.get("use_sde")) and not deterministic, True
         self._memory: Any = None
 
     def playing(self, seed: int) -> AbstractContextManager:
         """Start new episodes: forget recurrent state, and seed sampled actions."""
-        self._memory = None
+        self._memory, self._starting = None, True
         return nullcontext() if self._deterministic or not self.batched else _torch_seeded(seed)
 
     def __call__(self, observations: Sequence[Any] | np.ndarray, envs: Sequence[Any] = ()) -> Sequence[Any]:
         """Return an action for each observation. ``envs`` give action masks, if the policy takes them."""
         if not self.batched:
             return [self._policy(self._normalised(observation)) for observation in observations]
-        first = observations[0]
+        if self._uses_sde and self._starting:
+            # gSDE keeps its noise until told otherwise, so all episodes would share one draw.
+            self._policy.reset_noise(len(observations))
+        first, self._starting = observations[0], False
         batch = (
             {key: np.array([observation[key] for observation in observations]) for key in first}
             if isinstance(first, dict)

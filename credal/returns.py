@@ -32,7 +32,7 @@ def lower_return(policy: Any, env: EnvMaker, parameters: Parameters, **options: 
         env: A Gymnasium id, or a function that builds a new env. It gets named parameters as keywords,
             and the outcome of an unnamed set as its one argument.
         parameters: A credal set, or a dict of them by name. A ``(low, high)`` pair stands for `Beta.within`.
-        **options: Those below, and the fields of `Settings`, such as ``seed``, ``method`` and ``processes``.
+        **options: Those below, and the fields of `Settings` other than ``n`` and ``seeded``.
 
     Keyword Args:
         episodes: The size of the pool, 1000 by default. A quarter as many again check the result.

@@ -17,7 +17,7 @@ import curiogym.envs  # noqa: F401
 from curiogym import credal
 from curiogym.credal.policies import Actor
 from curiogym.credal.returns import Episodes
-from curiogym.scripts.credal_benchmark import LAKE_LOWER, LAKE_POLICY, LAKE_SET, lake_value
+from curiogym.scripts.credal_cases import LAKE_LOWER, LAKE_POLICY, LAKE_SET, lake_value
 
 pytestmark = pytest.mark.filterwarnings("ignore::curiogym.credal.ConvergenceWarning")
 SEEDS = np.arange(6)
@@ -168,6 +168,19 @@ def test_sampled_actions_are_seeded_and_leave_torch_alone(tmp_path):
     )
     assert sampled == again != greedy
     assert torch.equal(before, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("algorithm", [PPO, SAC])
+def test_each_episode_draws_its_own_state_dependent_noise(algorithm):
+    model = algorithm("MlpPolicy", "Pendulum-v1", use_sde=True, policy_kwargs={"log_std_init": -3}, **SEEDED)
+    actor = Actor(model, deterministic=False)
+
+    def first_actions(seed):
+        with actor.playing(seed):
+            return np.ravel(actor(np.full((4, 3), 0.1, np.float32))).tolist()
+
+    assert len(set(np.round(first_actions(0), 4))) == 4
+    assert first_actions(0) == first_actions(0) != first_actions(1)
 
 
 @pytest.mark.parametrize(
