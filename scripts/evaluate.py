@@ -21,6 +21,7 @@ from .. import credal
 from ..agents import RunSettings, load_run
 from ..agents.run_folder import write_json
 from ..agents.tasks import make_env, succeeded
+from ..agents.workers import Failure
 from ..credal.policies import Actor
 from ..credal.returns import EPISODES_AT_ONCE, Episodes
 from ..curiosity.bonuses.names import look_up
@@ -146,8 +147,8 @@ def _film(actor: Actor, run: RunSettings, seeds: np.ndarray, settings: Evaluate)
         fps = env.metadata.get("render_fps") or 30
     try:
         ((task_return, witness),) = _play(actor, run, seeds[:1], settings.max_steps, film=True)
-    except gym.error.DependencyNotInstalled as error:
-        return f"none: {error}"
+    except Exception as error:  # a missing library or display must not cost the figures
+        return f"none, as rendering failed: {Failure.of(error).reason}"
     first, *rest = witness.frames
     durations = [max(1000 / fps, 20)] * len(rest) + [1000]
     first.save(
@@ -170,7 +171,7 @@ def main(settings: Evaluate) -> None:
     seeds = np.random.default_rng(settings.seed).integers(2**31, size=settings.episodes)
     played = [(value, witness.info) for value, witness in _play(actor, run, seeds, settings.max_steps)]
     returns = [value for value, _ in played]
-    successes = [success for episode in played if (success := succeeded(run, *episode)) is not None]
+    successes = [succeeded(run, *episode) for episode in played]
 
     task_return = mean_interval(returns)
     lines = [("Agent", f"{run.env} after {model.num_timesteps:,} steps, over {settings.episodes} episodes")]
@@ -180,8 +181,9 @@ def main(settings: Evaluate) -> None:
         "returns": returns,
         "task_return": _plain(task_return),
     }
-    if successes:
-        saved["success_rate"] = _plain(rate := share_interval(successes))
+    if any(success is not None for success in successes):
+        # Some envs give no verdict when time runs out. That is no success.
+        saved["success_rate"] = _plain(rate := share_interval(list(map(bool, successes))))
         lines.append(("Success rate", "{:.0%} [{:.0%}, {:.0%}]".format(*rate)))
     if settings.ranges:
         for side, result in _bounds(model, partial(_varied_env, run, attributes), settings)._asdict().items():
@@ -189,10 +191,10 @@ def main(settings: Evaluate) -> None:
             lines.append((f"{side.title()} return", _describe(result)))
         if saved["lower_return"]["value"] > saved["upper_return"]["value"]:
             lines.append(("", "The two estimates cross: these episodes show no effect of the ranges."))
-    if settings.gif:
-        lines.append(("GIF", _film(actor, run, seeds, settings)))
     chosen = dataclasses.asdict(settings) | {"run": None}
     write_json(settings.run / "evaluation.json", {"format_version": 1, "settings": chosen, **saved})
+    if settings.gif:
+        lines.append(("GIF", _film(actor, run, seeds, settings)))
     print_table(lines)
     print("Brackets hold 95% intervals.")
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from PIL import Image
-from toy_tasks import quick
+from toy_tasks import Script, quick
 
 from curiogym.agents import train
 from curiogym.scripts.cli import main
@@ -24,6 +24,24 @@ def test_return_success_and_gif_leave_out_the_bonus(tmp_path):
     assert saved["success_rate"] == pytest.approx({"value": 1, "low": 0.025 ** (1 / 40), "high": 1})
     with Image.open(tmp_path / "agent.gif") as gif:
         assert gif.n_frames == 4
+
+
+def test_an_episode_without_a_verdict_has_failed(tmp_path, monkeypatch):
+    def step(self, action, step=Script.step):
+        *outcome, info = step(self, action)
+        return *outcome, info if self.np_random_seed % 2 else {}
+
+    monkeypatch.setattr(Script, "step", step)
+    assert 0.25 < evaluate(tmp_path, "--episodes 40 --no-gif")["success_rate"]["value"] < 0.75
+
+
+def test_an_env_that_cannot_render_costs_only_the_gif(tmp_path, monkeypatch, capsys):
+    def render(self):
+        raise RuntimeError("no display")
+
+    monkeypatch.setattr(Script, "render", render)
+    assert evaluate(tmp_path, "--episodes 2")["returns"] == [1, 1]
+    assert "RuntimeError: no display" in capsys.readouterr().out
 
 
 def test_the_interval_is_students():
