@@ -11,6 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from ..curiosity import Curiosity, Transitions, find_curiosity
+from ..curiosity.spaces import Features
 from ..curiosity.transitions import Array
 from ..curiosity.world_model import WorldModel
 from ..envs import FloorPlan, RoomEnv
@@ -21,7 +22,7 @@ BINS = 32
 
 def world_model(curiosity: Curiosity | None) -> WorldModel | None:
     """The CDRM world model behind a bonus, if it has one."""
-    return getattr(curiosity.bonus, "world", None) if curiosity else None
+    return curiosity.bonus.world if curiosity else None
 
 
 def floor_plan(env: VecEnv) -> FloorPlan | None:
@@ -157,6 +158,12 @@ class Atlas:
         return Maps(*values, plan, self._limits(), np.array(self.labels))
 
 
+def _column(features: Features, axis: int | str) -> int:
+    if not (named := features.select([axis])).any():
+        raise ValueError(f"axes must be features of the bonus, and it does not see {axis!r}")
+    return int(named.argmax())
+
+
 class MapRecorder(BaseCallback):
     """Feeds an `Atlas` while an agent learns.
 
@@ -168,6 +175,8 @@ class MapRecorder(BaseCallback):
     """
 
     def __init__(self, axes: Sequence[int | str] | None = None) -> None:
+        if axes is not None and (isinstance(axes, str) or len(axes) != 2):
+            raise ValueError(f"axes must name two features, got {axes!r}")
         super().__init__()
         self.axes = axes
         self.atlas: Atlas | None = None
@@ -182,8 +191,8 @@ class MapRecorder(BaseCallback):
         self.curiosity, plan = curiosity, None if self.axes else floor_plan(env)
         if curiosity is not None:
             features = curiosity.problem.observations
-            axes = [int(features.select([axis]).argmax()) for axis in self.axes or ()]
-            self.atlas = Atlas(features.names, plan, axes or (0, 1))
+            axes = [_column(features, axis) for axis in self.axes] if self.axes else (0, 1)
+            self.atlas = Atlas(features.names, plan, axes)
         elif plan is not None:
             self.atlas = Atlas((), plan)
 

@@ -95,8 +95,13 @@ def image_parts(features: Features) -> dict[int, Array]:
     }
 
 
-def part_of(observation: Any, part: Part) -> Array:
-    return functools.reduce(lambda value, key: value[key], part.path, observation)
+def image_of(observation: Any, part: Part) -> Array:
+    """The part's image, or a blank one if a wrapper outside the bonus has flattened or removed it."""
+    try:
+        image = functools.reduce(lambda value, key: value[key], part.path, observation)
+    except LookupError:
+        image = None
+    return image if np.ndim(image) >= 2 else np.zeros(part.shape)
 
 
 def overlay(frame: Array, values: Array) -> Array:
@@ -114,7 +119,7 @@ def feature_pictures(features: Features, aleatoric: Array, masked: Array, frame:
     pictures, listed = {}, np.ones(len(masked) + 1, bool)
     for index, columns in image_parts(features).items():
         part, listed[columns] = features.parts[index], False
-        image = part_of(frame, part)
+        image = image_of(frame, part)
         spread, hidden = np.append(aleatoric, 0)[columns], np.append(masked, False)[columns]
         name, top = part.key or "obs", spread.max() or 1
         pictures[f"{name}_aleatoric"] = _captioned(overlay(image, spread / top), f"reddest AU {top:.3g}")

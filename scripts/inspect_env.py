@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from ..agents import Maps, RunSettings
 from ..agents.maps import BINS
 from ..agents.pictures import draw_layer
-from ..agents.snapshots import INK, KEPT, MASKED, MAX_BARS, image_parts, overlay, part_of
+from ..agents.snapshots import INK, KEPT, MASKED, MAX_BARS, image_of, image_parts, overlay
 from ..curiosity.transitions import Array
 from . import recordings
 from .findings import Findings, coordinates, discrete_actions, examine, name_ranges, noise_by_action
@@ -114,7 +114,7 @@ def _draw_features(ax: Axes, recording: Recording, noise: Array, masked: Array) 
     ax.set_title("Which features: red is noise", color=INK, fontsize=11)
     for index, columns in image_parts(features).items():
         if hidden[columns].sum() >= masked.sum() / 2:
-            ax.imshow(overlay(part_of(recording.frame, features.parts[index]), hidden[columns]))
+            ax.imshow(overlay(image_of(recording.frame, features.parts[index]), hidden[columns]))
             ax.set_axis_off()
             return
     shown = np.sort(np.lexsort((-noise, ~masked))[:MAX_BARS])

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from stable_baselines3 import PPO, SAC
@@ -11,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from toy_tasks import Script
 
 from curiogym.agents import CuriosityLogger
-from curiogym.curiosity import VecCuriosity
+from curiogym.curiosity import CuriosityWrapper, VecCuriosity
 
 
 class Infos(BaseCallback):
@@ -86,6 +87,25 @@ def test_images_get_overlays_and_other_outputs_get_scalars(tmp_path, capsys):
     )
     assert "curiosity/epistemic" in (tmp_path / "progress.csv").read_text()
     assert "intrinsic_mean" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("key", ["obs", "view"])
+def test_an_image_may_be_flattened_between_the_bonus_and_the_agent(tmp_path, key):
+    env = gym.make("curiogym/Room-v0", observation="pixels")
+    if key == "view":
+        space = gym.spaces.Dict(view=env.observation_space)
+        env = gym.wrappers.TransformObservation(env, lambda image: {"view": image}, space)
+    env = gym.wrappers.FlattenObservation(CuriosityWrapper(env, seed=0))
+    stock_ppo(env, policy_kwargs={"net_arch": []}).learn(64, CuriosityLogger(log_dir=tmp_path))
+    assert f"features/{key}_mask" in events(tmp_path).Tags()["images"]
+
+
+@pytest.mark.parametrize(("axes", "message"), [((0,), "two features"), ((0, 3), "does not see 3")])
+def test_bad_axes_are_refused_before_training(axes, message):
+    model = stock_ppo(VecCuriosity(make_vec_env("CartPole-v1", 2), ignore=[3]))
+    with pytest.raises(ValueError, match=message):
+        model.learn(128, CuriosityLogger(axes=axes, log_dir=None))
+    assert model.num_timesteps == 0
 
 
 def test_maps_take_any_two_features_and_go_on_over_several_calls():
