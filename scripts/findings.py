@@ -25,7 +25,7 @@ MAX_NAMES = 6
 
 @dataclass(frozen=True)
 class Source:
-    """Masked features that are noisy under the same conditions.
+    """Features that are noise under the same conditions.
 
     Attributes:
         features: Their indices.
@@ -45,7 +45,7 @@ class Findings:
     """What `examine` found. Lists hold the indices of features.
 
     Attributes:
-        sources: The noise, which is what the world model's mask hides.
+        sources: The noise, as the world model's mask judges it.
         noise: Each feature's RMS surprise, as a share of its RMS change.
         clocks: Features that only count steps.
         episode_constants: Features that differ between episodes and never change within one.
@@ -102,10 +102,10 @@ def examine(recording: Recording, seed: int = 0) -> Findings:
     # A step on which a feature stands still shows no noise, whatever the model expected.
     surprise = np.square(np.minimum(np.abs(change - expected), np.abs(change)), dtype=np.float32)
     noise = np.sqrt(surprise.mean(0) / np.square(change).mean(0).clip(1e-30))
-    changes, masked = np.count_nonzero(change, axis=0), world.mask.masked
-    rare = (changes > 0) & (changes < world.mask.EVIDENCE) & (noise > 0.5) & ~masked
+    changes, noisy = np.count_nonzero(change, axis=0), world.mask.noisy
+    rare = (changes > 0) & (changes < world.mask.EVIDENCE) & (noise > 0.5) & ~noisy
     return Findings(
-        _sources(recording, masked, surprise),
+        _sources(recording, noisy, surprise),
         noise,
         np.flatnonzero(_clocks(change, recording.age)).tolist(),
         np.flatnonzero((changes == 0) & (np.ptp(rows.obs, axis=0) > 0)).tolist(),
@@ -124,12 +124,12 @@ def _clocks(change: Array, age: Array) -> Array:
     return ticking
 
 
-def coordinates(recording: Recording, masked: Array) -> dict[str, Array]:
+def coordinates(recording: Recording, noisy: Array) -> dict[str, Array]:
     """The values that can say where a row ended: its position, or else the first features that are signal."""
     if recording.positions is not None:
         return dict(zip("xy", recording.positions.T, strict=True))
     reached, features = recording.transitions.next_obs, recording.observations
-    usable = np.append(~masked & (np.ptp(reached, axis=0) > 0), False)
+    usable = np.append(~noisy & (np.ptp(reached, axis=0) > 0), False)
     for columns in image_parts(features).values():
         usable[columns] = False
     return {features.names[i]: reached[:, i] for i in np.flatnonzero(usable)[:MAX_COORDINATES]}
@@ -191,12 +191,10 @@ def noise_by_action(noise: Array, actions: Array) -> dict[int, float]:
     return dict(zip(taken.tolist(), (np.bincount(index, noise) / np.bincount(index)).tolist(), strict=True))
 
 
-def _sources(recording: Recording, masked: Array, surprise: Array) -> list[Source]:
-    places = [_Axis(*entry) for entry in coordinates(recording, masked).items()]
-    actions, columns = (
-        discrete_actions(recording),
-        zip(recording.actions.names, recording.transitions.action.T, strict=True),
-    )
+def _sources(recording: Recording, noisy: Array, surprise: Array) -> list[Source]:
+    places = [_Axis(*entry) for entry in coordinates(recording, noisy).items()]
+    actions = discrete_actions(recording)
+    columns = zip(recording.actions.names, recording.transitions.action.T, strict=True)
     controls = [_Axis(*entry) for entry in itertools.islice(columns, MAX_COORDINATES)]
 
     def source(features: list[int]) -> Source:
@@ -214,7 +212,7 @@ def _sources(recording: Recording, masked: Array, surprise: Array) -> list[Sourc
         for part, columns in image_parts(recording.observations).items()
         for column in columns.flat
     }
-    for feature in np.flatnonzero(masked).tolist():
+    for feature in np.flatnonzero(noisy).tolist():
         if feature in images:
             groups[images[feature]].append(feature)
         else:

@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ class Recording:
         frame: One raw observation, to draw on.
         plan: The floor plan, in our rooms.
         positions: With a plan, where each row ended.
-        world: A saved run's own model.
+        world: A saved run's own model, unless its mask was switched off.
     """
 
     observations: Features
@@ -88,11 +88,11 @@ def from_run(folder: Path, steps: int, seed: int) -> Recording:
     run = load_run(folder)
     run.env.close()
     env = make_envs(run.settings.changed({"n_envs": LANES, "seed": seed}))
-    world = world_model(run.curiosity)
     features = run.curiosity.problem.observations if run.curiosity else Features(env.observation_space)
     with (actor := Actor(run.model, deterministic=False)).playing(seed):
         recording = _roll_out(env, features, steps, actor)
-    recording.world = world
+    if (world := world_model(run.curiosity)) is not None and not world.mask.protected.all():
+        recording.world = world
     return recording
 
 
@@ -121,6 +121,19 @@ def _roll_out(env: VecEnv, features: Features, steps: int, actor: Actor | None =
 
 def from_npz(path: Path, steps: int) -> Recording:
     """Arrays `observations` and `actions`, with `next_observations`, or flags at episodes' ends, or both."""
+    obs, actions, reached, ends = _read_npz(path)
+    features, encoding = Features(_space_of(obs, reached)), Features(_space_of(actions), root="action")
+    _check_size(min(steps, len(obs)), features)
+    rows, lanes = _side_by_side(len(obs), steps)
+    before, after = (features.encode(values[rows], len(rows)) for values in (obs, reached))
+    transitions = Transitions(before, encoding.encode(actions[rows], len(rows)), after, lanes)
+    starts = np.flatnonzero(np.append(True, ends[:-1]))
+    age = rows - starts[starts.searchsorted(rows, "right") - 1]
+    return Recording(features, encoding, transitions, age, obs[0])
+
+
+def _read_npz(path: Path) -> tuple[Array, Array, Array, Array]:
+    """Observations, actions, the observations reached, and whether each row is its episode's last."""
     if not zipfile.is_zipfile(path):
         raise ValueError(f"{path} is not an .npz file")
     with np.load(path) as file:
@@ -131,30 +144,22 @@ def from_npz(path: Path, steps: int) -> Recording:
         needed = "observations, actions, and next_observations or dones"
         raise ValueError(f"{path} needs the arrays {needed}; it has {', '.join(keys.values())}")
     _check_arrays(path, found | flags)
-    obs, actions = found["observations"], found["actions"]
+    obs, actions = np.atleast_1d(found["observations"], found["actions"])
     ends = np.any([np.zeros(len(obs)), *flags.values()], axis=0)
     if (reached := found.get("next_observations")) is None:
         rows = np.flatnonzero(~ends[:-1])
         obs, actions, reached, ends = obs[rows], actions[rows], obs[rows + 1], ends[rows + 1]
+    check_enough(len(obs))
     if reached.shape != obs.shape:
         raise ValueError(f"{path} has observations of shape {obs.shape}, but next ones of {reached.shape}")
     ends[:-1] |= (obs[1:] != reached[:-1]).any(axis=tuple(range(1, obs.ndim)))
-    features, encoding = Features(_space_of(obs, reached)), Features(_space_of(actions), root="action")
-    _check_size(min(steps, len(obs)), features)
-    rows, lanes = _side_by_side(len(obs), steps)
-    columns = zip((features, encoding, features), (obs, actions, reached), strict=True)
-    transitions = Transitions(*(kind.encode(values[rows], len(rows)) for kind, values in columns), lanes)  # type: ignore[call-arg]
-    starts = np.flatnonzero(np.append(True, ends[:-1]))
-    return Recording(
-        features, encoding, transitions, rows - starts[starts.searchsorted(rows, "right") - 1], obs[0]
-    )
+    return obs, actions, reached, ends
 
 
 def _check_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     lengths = {name: len(np.atleast_1d(values)) for name, values in arrays.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"the arrays of {path} need one row for each step, but their lengths are {lengths}")
-    check_enough(lengths["actions"])
     for name, values in arrays.items():
         if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
             raise ValueError(f"{name} in {path} must hold finite numbers only")
@@ -177,7 +182,6 @@ def _space_of(*arrays: Array) -> spaces.Space:
 
 def _side_by_side(length: int, steps: int) -> tuple[Array, Array]:
     """Up to `steps` rows, from stretches spread evenly over the data, and the lane of each."""
-    check_enough(length)
     depth = min(length, steps) // LANES
     rows = np.arange(depth)[:, None] + np.arange(LANES) * (length // LANES)
     return rows.ravel(), np.tile(np.arange(LANES), depth)
@@ -200,9 +204,6 @@ def from_minari(name: str, steps: int, seed: int) -> Recording:
         if (total := total + n) >= steps:
             break
     rows, lanes = _side_by_side(total, steps)
-    chosen, age = (
-        Transitions.join(batches)[rows],
-        np.concatenate([np.arange(len(batch)) for batch in batches]),
-    )
-    transitions = Transitions(chosen.obs, chosen.action, chosen.next_obs, lanes)
+    transitions = replace(Transitions.join(batches)[rows], env=lanes)
+    age = np.concatenate([np.arange(len(batch)) for batch in batches])
     return Recording(features, encoding, transitions, age[rows], _row(episode.observations, 0))

@@ -70,6 +70,18 @@ def test_a_run_is_judged_by_its_own_mask(inspect):
     assert inspect("untrained", "--steps", "2048")[0].startswith("No noisy TV")
 
 
+def test_a_run_without_a_mask_is_judged_by_a_new_model(inspect):
+    tv = {"tv": "remote", "tv_kwargs": {"tv_channels": 2}}
+    train(quick(env="MountainCar-v0", bonus="cdrm", curiosity={"mask": False}, **tv), "unmasked")
+    assert inspect("unmasked", "--steps", "12288")[1] == REMOTE
+
+
+def test_nothing_but_noise_is_still_noise(inspect):
+    obs = np.random.default_rng(0).normal(size=(8192, 2))
+    np.savez("static.npz", obs=obs, actions=np.arange(8192) % 2, dones=np.zeros(8192))
+    assert inspect("static.npz")[1] == [["Noise", "obs[0..1]", "everywhere, under any action"]]
+
+
 def test_an_npz_file(inspect, arrays):
     np.savez("data.npz", **arrays)
     assert inspect("data.npz")[1] == REMOTE
@@ -98,6 +110,7 @@ def test_no_transition_of_a_file_crosses_a_reset(tmp_path, left_out):
         ({"actions": np.zeros(5)}, "one row for each step"),
         ({"actions": np.full(12_000, np.nan)}, "actions .* finite numbers"),
         ({"next_observations": np.zeros((12_000, 3))}, "next ones of"),
+        ({"next_observations": None, "timeouts": np.ones(12_000)}, "at least 2,048 transitions, got 0"),
     ],
 )
 def test_a_bad_file_is_refused(tmp_path, arrays, changes, message):
