@@ -6,16 +6,14 @@ import io
 import json
 import re
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import tyro
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
-
-_REGISTRY = ConstructorRegistry()
+from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec
 
 
 def parse_value(text: str) -> Any:
@@ -40,17 +38,18 @@ def _parse_table(pairs: list[str]) -> dict[str, Any]:
     return table
 
 
-@_REGISTRY.primitive_rule
-def _table_rule(info: PrimitiveTypeInfo) -> PrimitiveConstructorSpec | None:
-    if info.type != dict[str, Any]:
-        return None
-    return PrimitiveConstructorSpec(
+def _registry(parse_table: Callable[[list[str]], dict[str, Any]]) -> ConstructorRegistry:
+    """Teaches tyro to read a `dict[str, Any]` with `parse_table`."""
+    spec = PrimitiveConstructorSpec(
         nargs="*",
         metavar="KEY=VALUE ...",
-        instance_from_str=_parse_table,
+        instance_from_str=parse_table,
         is_instance=lambda value: isinstance(value, dict),
         str_from_instance=lambda table: [f"{key}={value!r}" for key, value in table.items()],
     )
+    registry = ConstructorRegistry()
+    registry.primitive_rule(lambda info: spec if info.type == dict[str, Any] else None)
+    return registry
 
 
 def parse(settings_class: type, arguments: Sequence[str], command: str) -> Any:
@@ -59,17 +58,19 @@ def parse(settings_class: type, arguments: Sequence[str], command: str) -> Any:
     If these have a method `defaults`, say to read a file that a flag names, the flags override its result.
     """
 
-    def read(**default: Any) -> Any:
+    def read(registry: ConstructorRegistry, **default: Any) -> Any:
         try:
             with contextlib.redirect_stderr(complaint := io.StringIO()):
-                return tyro.cli(settings_class, args=arguments, prog=command, registry=_REGISTRY, **default)
+                return tyro.cli(settings_class, args=arguments, prog=command, registry=registry, **default)
         except SystemExit as stop:
             if not stop.code:
                 raise
             raise ValueError(_unboxed(complaint.getvalue())) from None
 
-    settings = read()
-    return read(default=settings.defaults()) if hasattr(settings, "defaults") else settings
+    if not hasattr(settings_class, "defaults"):
+        return read(_registry(_parse_table))
+    # Tables wait for the second reading, as the file may decide which keys they can have.
+    return read(_registry(_parse_table), default=read(_registry(lambda pairs: {})).defaults())
 
 
 def _unboxed(panel: str) -> str:

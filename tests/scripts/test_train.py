@@ -31,6 +31,12 @@ def test_flags_win_over_the_file_and_a_second_run_gets_its_own_folder(capsys):
     assert "seed differs" in capsys.readouterr().err
 
 
+def test_a_flag_is_checked_against_the_files_algorithm():
+    Path("my.toml").write_text('algorithm = "dqn"\nbonus = "none"\nsteps = 16\npictures = false')
+    assert main(["train", "--config", "my.toml", "--algorithm-kwargs", "buffer_size=99", "--out", "run"]) == 0
+    assert RunFolder("run").settings.algorithm_kwargs == {"buffer_size": 99}
+
+
 def test_a_misspelt_key_in_the_file_gets_the_nearest(capsys):
     Path("my.toml").write_text("[curiosity]\nwieght = 1")
     assert main(["train", "--config", "my.toml"]) == 1
