@@ -4,7 +4,7 @@ import json
 import os
 import platform
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -54,12 +54,16 @@ def _sync(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def write_json(path: Path, contents: Any) -> None:
-    """Writes atomically."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(json.dumps(contents, indent=1), encoding="utf-8")
+def _replace(path: Path, write: Callable[[Path], object]) -> None:
+    """Even after a power cut, `path` holds the old file or the new one."""
+    write(partial := path.with_name(f".partial.{path.name}"))
     _sync(partial)
     partial.replace(path)
+
+
+def write_json(path: Path, contents: Any) -> None:
+    """Writes atomically."""
+    _replace(path, lambda partial: partial.write_text(json.dumps(contents, indent=1), encoding="utf-8"))
 
 
 def read_json(path: Path) -> Any:
@@ -105,8 +109,7 @@ class RunFolder:
 
     def write_result(self, result: RunResult) -> None:
         if result.maps is not None:
-            result.maps.save(self.path / ".maps.npz")
-            (self.path / ".maps.npz").replace(self.path / "maps.npz")
+            _replace(self.path / "maps.npz", result.maps.save)
         names = "finished", "final", "masked_features", "curve"
         write_json(self.path / "metrics.json", {name: getattr(result, name) for name in names})
 

@@ -92,13 +92,7 @@ def sweep(
             record(Outcome(settings, failure=files))
             continue
         shipped |= files
-        stem = f"{run_name(settings)}-{digest([settings.to_json().encode()])}"
-        path = (
-            root / f"{stem}-{digest([code.encode(), *(files[name].read_bytes() for name in sorted(files))])}"
-        )
-        if ignore_code_changes and not path.exists():
-            path = max(root.glob(f"{stem}-*"), key=os.path.getmtime, default=path)
-        if path.exists():
+        if (path := _run_folder(root, settings, code, files, ignore_code_changes)).exists():
             record(_read(settings, path, cached=True))
         else:
             missing.append((settings, path))
@@ -115,6 +109,15 @@ def sweep(
     return [outcomes[settings.to_json()] for settings in runs]
 
 
+def _run_folder(root: Path, settings: RunSettings, code: str, files: dict[str, Path], any_code: bool) -> Path:
+    """Named by a hash of the settings and one of the code. With `any_code`, the latest such one will do."""
+    stem = f"{run_name(settings)}-{digest([settings.to_json().encode()])}"
+    path = root / f"{stem}-{digest([code.encode(), *(files[name].read_bytes() for name in sorted(files))])}"
+    if any_code and not path.exists():
+        return max(root.glob(f"{stem}-*"), key=os.path.getmtime, default=path)
+    return path
+
+
 def _execute(jobs: list, workers: int, ray: str | None, files: dict[str, Path]) -> Iterator[tuple[int, Any]]:
     if ray is not None and jobs:
         return pools.on_ray(_job, jobs, ray, files)
@@ -125,6 +128,10 @@ def _execute(jobs: list, workers: int, ray: str | None, files: dict[str, Path]) 
 
 def _read(settings: RunSettings, path: Path, cached: bool) -> Outcome:
     result = pools.attempt(lambda folder: folder.result, RunFolder(path))
-    if isinstance(result, RunResult):
-        return Outcome(settings, path, result, cached=cached)
-    return Outcome(settings, path, failure=result or Failure(f"{path} has lost its metrics; remove it"))
+    if result is None:
+        result = Failure(f"{path} has lost its metrics; remove it")
+    elif isinstance(result, RunResult) and result.settings.steps != settings.steps:
+        result = Failure(f"{path} was resumed to {result.settings.steps:,} steps; move it out of the sweep")
+    if isinstance(result, Failure):
+        return Outcome(settings, path, failure=result)
+    return Outcome(settings, path, result, cached=cached)

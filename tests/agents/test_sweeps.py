@@ -1,7 +1,7 @@
 import pytest
 from toy_tasks import quick
 
-from curiogym.agents import RunFolder, sweep, sweeps, train
+from curiogym.agents import RunFolder, resume, sweep, sweeps, train
 from curiogym.agents.provenance import named_files
 
 
@@ -21,6 +21,15 @@ def test_only_changed_settings_or_code_run_again(tmp_path, monkeypatch):
     assert cached([quick()], tmp_path, ignore_code_changes=True) == [True]
     assert cached([quick()], tmp_path) == [False]
     assert len(list(tmp_path.iterdir())) == 4
+
+
+def test_a_run_that_was_trained_further_does_not_pass_for_the_original(tmp_path):
+    (first,) = sweep([quick()], tmp_path, workers=0)
+    resume(first.folder, steps=256)
+    (again,) = sweep([quick()], tmp_path, workers=0)
+    assert (again.result, again.cached) == (None, False)
+    assert "move it" in again.failure.reason
+    assert RunFolder(first.folder).result.final["steps"] == 256
 
 
 def test_a_change_in_what_a_users_bonus_imports_counts(tmp_path, monkeypatch):
