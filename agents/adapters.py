@@ -1,5 +1,6 @@
 """Makes an env fit for SB3, which takes fewer spaces than the wrappers do."""
 
+from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -21,10 +22,10 @@ def adapt(env: gym.Env) -> gym.Env:
             env = gym.wrappers.FilterObservation(env, numeric)
     if not _readable(env.observation_space):
         env = gym.wrappers.FlattenObservation(env)
-    if isinstance(actions, spaces.Discrete) and actions.start:
-        env = gym.wrappers.TransformAction(
-            env, lambda index: index + actions.start, spaces.Discrete(actions.n)
-        )
+    if isinstance(actions, spaces.Discrete | spaces.MultiDiscrete) and np.any(actions.start):
+        from_zero = deepcopy(actions)
+        from_zero.start = 0 * actions.start
+        env = gym.wrappers.TransformAction(env, lambda index: index + actions.start, from_zero)
     curious = unwrap_wrapper(env, CuriosityWrapper)
     return TaskMonitor(env) if curious and not is_wrapped(curious.env, Monitor) else env
 
