@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
+from ..curiosity import ESTIMATORS
+from .reproduce_experiments import Experiments
+from .reproduce_tables import write_table
+
 Part = Literal["toy", "room", "walk", "dynamics", "dimensions", "cost", "ablation", "paper"]
 
 
@@ -17,19 +21,20 @@ class ReproduceSettings:
             the same on two Gymnasium envs. dimensions: the room in up to 16. cost: Table 1, measured.
             ablation: CDRM's defaults, undone one at a time. paper: CDRM's paper preset.
         seeds: How many seeds, from 0.
-        methods: The estimators to compare; all of them if none is given.
+        methods: The estimators to compare in room, walk, dynamics and cost.
         shrink: Divides the rows and the training steps, for a quick look.
     """
 
     out: Path = Path("runs/reproduce")
     parts: tuple[Part, ...] = get_args(Part)
     seeds: int = 5
-    methods: tuple[str, ...] = ()
+    methods: tuple[str, ...] = tuple(ESTIMATORS)
     shrink: int = 1
 
     def __post_init__(self) -> None:
-        if unknown := set(self.parts) - set(get_args(Part)):
-            raise ValueError(f"parts must be among {', '.join(get_args(Part))}, got {min(unknown)!r}")
+        for name, known in ("parts", get_args(Part)), ("methods", tuple(ESTIMATORS)):
+            if not (given := getattr(self, name)) or set(given) - set(known):
+                raise ValueError(f"{name} must be among {', '.join(known)}, got {list(given)}")
         if self.seeds < 1:
             raise ValueError(f"seeds must be at least 1, got {self.seeds}")
         if not 1 <= self.shrink <= 100:
@@ -38,10 +43,7 @@ class ReproduceSettings:
 
 def main(settings: ReproduceSettings) -> None:
     """Runs the parts in turn. Each is printed and written as soon as it is done."""
-    from .reproduce_experiments import Experiments  # torch takes seconds to import
-    from .reproduce_tables import write_table
-
-    experiments = Experiments(settings)
+    experiments = Experiments(settings.out, settings.seeds, settings.methods, settings.shrink)
     settings.out.mkdir(parents=True, exist_ok=True)
     for part in settings.parts:
         table = write_table(list(getattr(experiments, part)()), settings.out / part)

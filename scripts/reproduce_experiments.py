@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ import torch
 from ..curiosity import CDRM, ESTIMATORS, Estimate, state
 from ..curiosity.cdrm import Langevin
 from ..envs.datasets import TOY_NOISE, Dataset, env_dynamics, paper_room, toy, walked_room
-from .reproduce import ReproduceSettings
 from .reproduce_figures import draw_slices, draw_toy
 from .reproduce_tables import Record, accuracy, detection, disentanglement, noise_levels
 
@@ -53,11 +53,8 @@ class Trial:
 class Experiments:
     """Has one method for each part."""
 
-    def __init__(self, settings: ReproduceSettings) -> None:
-        if unknown := set(settings.methods) - set(ESTIMATORS):
-            raise ValueError(f"methods must be among {', '.join(ESTIMATORS)}, got {min(unknown)!r}")
-        self.out, self.shrink, self.seeds = settings.out, settings.shrink, range(settings.seeds)
-        self.methods = settings.methods or tuple(ESTIMATORS)
+    def __init__(self, out: Path, seeds: int, methods: tuple[str, ...], shrink: int) -> None:
+        self.out, self.seeds, self.methods, self.shrink = out, range(seeds), methods, shrink
         # Compiling and first imports are no part of a fit's time.
         CDRM(0, fit_steps=1).fit(np.eye(2), [0, 1]).predict(np.eye(2))
 
@@ -177,9 +174,6 @@ def _modes(data: Dataset, trial: Trial) -> dict[str, float]:
 
 def _query_bytes(model: Any) -> int:
     """The saved size of what a query needs."""
-    parts, file = (
-        {name: part for name, part in vars(model).items() if name not in TRAINING_ONLY},
-        io.BytesIO(),
-    )
-    torch.save(state.snapshot(parts), file)
+    parts = {name: part for name, part in vars(model).items() if name not in TRAINING_ONLY}
+    torch.save(state.snapshot(parts), file := io.BytesIO())
     return file.tell()

@@ -19,7 +19,7 @@ class Committee(Trained):
     Attributes:
         hidden: The sizes of the hidden layers.
         members: How many networks answer a query.
-        draws: How many networks share a training batch.
+        draws: How many drawn networks share a training batch. Of networks trained apart, all do.
     """
 
     hidden: tuple[int, ...] = (128, 128)
