@@ -288,7 +288,7 @@ class Curiosity:
         chosen = self.settings
         if self.steps < chosen.warmup or (chosen.normalize and not self.normalizer.count):
             return np.zeros(len(bonus))
-        return self.weight * (self.normalizer(bonus) if chosen.normalize else bonus)
+        return self.normalizer(bonus, self.weight) if chosen.normalize else self.weight * bonus
 
     def _learn(self, batch: Transitions) -> None:
         self.recent.append(batch)

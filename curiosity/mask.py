@@ -29,24 +29,30 @@ def _accumulate(
     aleatoric: Array,
 ) -> None:
     """Adds the terms' products, weighted by AU^2, to `moments[0]`, and where it changed to `moments[1]`."""
-    terms, sums = np.ones(5), np.empty((2, 5, 5))
-    for d in range(len(changes)):
-        sums[:], count, square = 0, 0, 0.0
-        for row, env in enumerate(envs):
-            terms[VALUE], terms[EXPECTED] = value[row, d], expected[row, d]
-            terms[PREVIOUS], terms[CHANGE] = previous[env, d], change[row, d]
-            previous[env, d], weight = change[row, d], aleatoric[row, d] ** 2
-            changed = int(abs(change[row, d]) > 0.05 * aleatoric[row, d])
-            count, square = count + changed, square + (weight * terms[CHANGE] ** 2) ** 2
-            for i in range(5):
-                for j in range(5):
-                    sums[changed, i, j] += weight * terms[i] * terms[j]
+    n, size = change.shape
+    terms, weights, sums = np.ones((5, n)), np.empty((2, n)), np.empty((2, 5, 5))
+    for d in range(size):
+        count, square = 0, 0.0
+        for row in range(n):
+            terms[VALUE, row], terms[EXPECTED, row] = value[row, d], expected[row, d]
+            terms[PREVIOUS, row], terms[CHANGE, row] = previous[envs[row], d], change[row, d]
+            previous[envs[row], d], weight = change[row, d], aleatoric[row, d] ** 2
+            changed = abs(change[row, d]) > 0.05 * aleatoric[row, d]
+            weights[0, row], weights[1, row] = weight, weight * changed
+            count, square = count + changed, square + (weight * terms[CHANGE, row] ** 2) ** 2
+        for i in range(5):
+            for j in range(i + 1):
+                overall = when_changed = 0.0
+                for row in range(n):
+                    overall += weights[0, row] * (terms[i, row] * terms[j, row])
+                    when_changed += weights[1, row] * (terms[i, row] * terms[j, row])
+                sums[0, i, j] = sums[0, j, i] = overall
+                sums[1, i, j] = sums[1, j, i] = when_changed
         changes[d] += count
         kept = np.exp(-count / min(MEMORY, changes[d] / 2 + 1))
         squares[d] = kept**2 * squares[d] + square
-        moments[:, d] *= kept
-        moments[0, d] += sums[0] + sums[1]
-        moments[1, d] += sums[1]
+        for kind, i, j in np.ndindex(2, 5, 5):
+            moments[kind, d, i, j] = kept * moments[kind, d, i, j] + sums[kind, i, j]
 
 
 def _explained(moments: Array) -> Array:

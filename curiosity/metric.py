@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from .cdrm.density import Metric
+from .cdrm.memory import describe
 from .mask import NoiseMask
 from .transitions import Array
 
@@ -21,9 +22,10 @@ def choose_metric(obs: Array, action: Array, change: Array, mask: NoiseMask) -> 
     directions = _steered_directions(obs, action, change, mask.noisy)
     unmixed = directions.shape[1] > 0
     clean = ~(mask.noisy if unmixed else mask.masked)
-    both = np.hstack([obs, obs @ directions]), np.hstack([change, change @ directions])
+    both = [np.hstack([part, part @ directions]) if unmixed else part for part in (obs, change)]
     weights, direction_weights = np.split(
-        _weights(*both, np.pad(clean, (0, directions.shape[1]), constant_values=True)), [len(clean)]
+        _weights(both[0], both[1], np.pad(clean, (0, directions.shape[1]), constant_values=True)),
+        [len(clean)],
     )
     centre = obs.mean(0)
     low, high = (centre, centre) if unmixed else mask.bands(centre)
@@ -35,12 +37,12 @@ def choose_metric(obs: Array, action: Array, change: Array, mask: NoiseMask) -> 
 
 def _weights(obs: Array, change: Array, clean: Array) -> Array:
     """One over each feature's bandwidth. A feature is measured in its typical change."""
-    spread = obs.std(0)
-    unit = np.maximum(np.sqrt(np.square(change).mean(0)), np.abs(change).max(0) / 8)
+    spread, (drift, jitter, low, high) = describe(obs)[1], describe(change)
+    unit = np.maximum(np.hypot(drift, jitter), np.maximum(-low, high) / 8)
     unit = np.where(unit > 0, unit, spread)
     # A feature that has never moved must still count when it does.
     unit[unit == 0] = np.median(unit[unit > 0]) if unit.any() else 1
-    lengths = np.linalg.norm(change[:, clean] / unit[clean], axis=1)
+    lengths = np.sqrt(np.einsum("ij,ij,j->i", change, change, clean / unit**2))
     lengths = lengths[lengths > 0.2 * lengths.mean()]  # jitter against a wall is no step
     short_step = np.quantile(lengths, 0.25) if len(lengths) else 1
     extent = np.linalg.norm(spread[clean] / unit[clean]) or np.inf

@@ -1,14 +1,26 @@
 """Small torch networks that draw their weights from a private generator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numba
 import numpy as np
 import torch
 from torch import nn
+from torch.optim.adam import adam
 
 from .transitions import Array
+
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0.0,
+    "amsgrad": False,
+    "maximize": False,
+    "fused": True,
+}
 
 
 def torch_generator(rng: np.random.Generator, device: torch.device | str = "cpu") -> torch.Generator:
@@ -34,7 +46,8 @@ def mlp(sizes: Sequence[int], rng: np.random.Generator, output_gain: float = 1.0
 
 
 @numba.njit(cache=True, fastmath=True)
-def _infer(x: Array, weights: tuple[Array, ...], biases: tuple[Array, ...]) -> Array:
+def infer(x: Array, weights: tuple[Array, ...], biases: tuple[Array, ...]) -> Array:
+    """The outputs of ReLU networks. All arrays but `x` have a first axis for the members of an ensemble."""
     outputs = np.empty((len(weights[0]), len(x), weights[-1].shape[2]), np.float32)
     for member in range(len(outputs)):
         values = x
@@ -102,5 +115,32 @@ class Network(nn.Module):
         if not self._arrays:
             for kind in zip(*self.layers, strict=True):
                 self._arrays.append(tuple(p.numpy(force=True).reshape(-1, *p.shape[-2:]) for p in kind))
-        outputs = _infer(np.ascontiguousarray(x, np.float32), *self._arrays)
+        outputs = infer(np.ascontiguousarray(x, np.float32), *self._arrays)
         return outputs if self.members else outputs[0]
+
+
+def _like(weight: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
+    """The fused kernel reads memory in order, so a gradient needs its weight's layout."""
+    return gradient if gradient.stride() == weight.stride() else torch.empty_like(weight).copy_(gradient)
+
+
+class Adam:
+    """torch's fused Adam. On small networks, the bookkeeping of its `Optimizer` costs more than the step."""
+
+    def __init__(self, weights: Iterable[torch.Tensor], learning_rate: float) -> None:
+        self.learning_rate = learning_rate
+        learning = (weight for weight in weights if weight.requires_grad)
+        self.slots = [(w, torch.zeros_like(w), torch.zeros_like(w), w.new_zeros(())) for w in learning]
+
+    def step(self, losses: Sequence[torch.Tensor], max_norm: float | None = None) -> None:
+        """Descends the sum of `losses`, with the gradient clipped to `max_norm`."""
+        found = torch.autograd.grad(losses, [slot[0] for slot in self.slots], allow_unused=True)
+        used = [(_like(s[0], g), *s) for g, s in zip(found, self.slots, strict=True) if g is not None]
+        gradients, weights, means, squares, steps = map(list, zip(*used, strict=True))
+        with torch.no_grad():
+            excess = None
+            if max_norm is not None:
+                norm = torch.linalg.vector_norm(torch.cat([gradient.flatten() for gradient in gradients]))
+                excess = norm.clamp_(min=max_norm).div_(max_norm)
+            settings = {"lr": self.learning_rate, "grad_scale": excess, **_ADAM}
+            adam(weights, gradients, means, squares, [], steps, **settings)

@@ -2,7 +2,27 @@
 
 import math
 
+import numba
+import numpy as np
+
 from .transitions import Array
+
+
+@numba.njit(cache=True)
+def _deviations(values: Array, centre: float) -> tuple[float, float]:
+    """Their mean and their mean square."""
+    total = squares = 0.0
+    for value in values:
+        total, squares = total + (value - centre), squares + (value - centre) ** 2
+    return total / len(values), squares / len(values)
+
+
+@numba.njit(cache=True)
+def _scores(values: Array, centre: float, spread: float, clip: float, weight: float) -> Array:
+    scores = np.empty(len(values))
+    for i, value in enumerate(values):
+        scores[i] = weight * min(max((value - centre) / spread, -clip), clip)
+    return scores
 
 
 class BonusNormalizer:
@@ -23,15 +43,15 @@ class BonusNormalizer:
         n = len(bonus)
         self.count += n
         rate = max(n / self.count, -math.expm1(-n / self.HORIZON))
-        deviation = bonus - self.mean
-        shift = rate * float(deviation.sum()) / n
+        deviation, square = _deviations(bonus, self.mean)
+        shift = rate * deviation
         self.mean += shift
-        self.variance += rate * (float(deviation @ deviation) / n - self.variance) - shift * shift
+        self.variance += rate * (square - self.variance) - shift * shift
 
-    def __call__(self, bonus: Array) -> Array:
+    def __call__(self, bonus: Array, weight: float = 1.0) -> Array:
         # The floor keeps rounding error in a constant bonus from being blown up.
         spread = math.sqrt(max(self.variance, 1e-8 * self.mean**2, 1e-30))
-        return ((bonus - self.mean) / spread).clip(-self.CLIP, self.CLIP)
+        return _scores(bonus, self.mean, spread, self.CLIP, weight)
 
 
 class TaskScale:
@@ -60,7 +80,7 @@ class TaskScale:
 
     def update(self, rewards: Array) -> None:
         self.count += len(rewards)
-        for reward in rewards.tolist():
+        for reward in filter(None, rewards.tolist()):
             self.total += abs(reward)
             self.peak = max(self.peak, abs(reward))
 

@@ -4,13 +4,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
 
-@dataclass(frozen=True, slots=True)
+@numba.njit(cache=True)
+def side_by_side(left: Array, right: Array) -> Array:
+    """`np.hstack` as float32, at a fraction of its cost on the few rows of one env step."""
+    if len(left) != len(right):
+        raise ValueError("both sides need the same number of rows")
+    joined = np.empty((len(left), left.shape[1] + right.shape[1]), np.float32)
+    for row in range(len(left)):
+        for i in range(left.shape[1]):
+            joined[row, i] = left[row, i]
+        for i in range(right.shape[1]):
+            joined[row, left.shape[1] + i] = right[row, i]
+    return joined
+
+
+@dataclass(slots=True)
 class Transitions:
     """True transitions, in time order: never a jump across a reset.
 

@@ -8,7 +8,7 @@ from .bonus import Problem
 from .cdrm import CDRM
 from .mask import NoiseMask
 from .metric import choose_metric
-from .transitions import Array, Transitions
+from .transitions import Array, Transitions, side_by_side
 
 ONLINE: dict[str, Any] = {
     "joint": False,  # the mask needs AU for each feature
@@ -47,11 +47,11 @@ class WorldModel:
 
     def uncertainty(self, obs: Array, action: Array) -> tuple[Array, Array]:
         """EU `(n,)` over the unmasked features, and AU `(n, obs_size)` of the next observation."""
-        return self.cdrm.uncertainty(np.concatenate((obs, action), axis=1))
+        return self.cdrm.uncertainty(side_by_side(obs, action))
 
     def update(self, batch: Transitions) -> dict[str, float]:
         """Learns from new transitions, and now and then reviews the mask and the metric."""
-        x, change = np.concatenate((batch.obs, batch.action), axis=1), batch.next_obs - batch.obs
+        x, change = side_by_side(batch.obs, batch.action), batch.next_obs - batch.obs
         if self.steps:
             # Judged before the model trains on them, so that memorised noise cannot pass for signal.
             self.mask.observe(batch, *self.cdrm.moments(x)[:2])
@@ -74,5 +74,5 @@ class WorldModel:
 
     def _focus(self, fresh: Array) -> None:
         self.focused_at, size = self.steps, self.problem.obs_size
-        obs, action, change = np.split(np.vstack([self.cdrm.reservoir.kept, fresh]), [size, -size], axis=1)
+        obs, action, change = np.split(self.cdrm.reservoir.joined(fresh), [size, -size], axis=1)
         self.cdrm.focus(choose_metric(obs, action, change, self.mask), ~self.mask.masked)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..bonus import Bonus, Problem
-from ..networks import Network
+from ..networks import Adam, Network
 from ..transitions import Array, TransitionBuffer, Transitions
 from .moments import Moments
 
@@ -106,7 +106,7 @@ class NetworkBonus(WindowBonus):
         super().setup(problem)
         networks = [part for part in vars(self).values() if isinstance(part, torch.nn.Module)]
         weights = torch.nn.ModuleList(networks).parameters()
-        self.optimizer = torch.optim.Adam(weights, self.learning_rate, fused=True)
+        self.optimizer = Adam(weights, self.learning_rate)
 
     @abstractmethod
     def losses(self, batch: Transitions) -> dict[str, Tensor]:
@@ -130,7 +130,5 @@ class NetworkBonus(WindowBonus):
         self.remember(batch[-self.memory :])
         for _ in range(max(1, round(self.replay_ratio * len(batch) / self.batch_size))):
             losses = self.losses(self.window.sample(self.batch_size, self.rng))
-            self.optimizer.zero_grad()
-            torch.autograd.backward(list(losses.values()))
-            self.optimizer.step()
+            self.optimizer.step(list(losses.values()))
         return {name: loss.item() for name, loss in losses.items()}

@@ -6,16 +6,25 @@ import numba
 import numpy as np
 
 from ..bonus import Bonus, Problem
-from ..cdrm.density import Density, kernel_sum, squared_distances
-from ..transitions import Array, Transitions
+from ..cdrm.cells import kernel_sum, squared_distances
+from ..cdrm.density import Density, embed
+from ..transitions import Array, Transitions, side_by_side
 from ..world_model import WorldModel
 
 
 @numba.njit(cache=True)
 def _visit(
-    obs: Array, points: Array, envs: Array, rows: Array, trails: Array, lengths: Array, bandwidth: float
+    next_obs: Array,
+    action: Array,
+    envs: Array,
+    metric: tuple[Array, Array, Array],
+    rows: Array,
+    trails: Array,
+    lengths: Array,
+    bandwidth: float,
 ) -> Array:
-    capacity = rows.shape[1]
+    x, capacity = side_by_side(next_obs, action), rows.shape[1]
+    points = embed(x, *metric)
     factors, distances, ones = (
         np.empty(len(envs)),
         np.empty(capacity, np.float32),
@@ -25,9 +34,25 @@ def _visit(
         size, slot = min(lengths[env], capacity), lengths[env] % capacity
         squared_distances(points[row], trails[env], distances[:size])
         factors[row] = 1 / (1 + kernel_sum(distances[:size], ones, bandwidth))
-        rows[env, slot], trails[env, :, slot] = obs[row], points[row]
+        for i in range(x.shape[1]):
+            rows[env, slot, i] = x[row, i]
+        for j in range(points.shape[1]):
+            trails[env, j, slot] = points[row, j]
         lengths[env] += 1
     return factors
+
+
+@numba.njit(cache=True, fastmath=True)
+def _assess(epistemic: Array, aleatoric: Array) -> tuple[Array, Array]:
+    """The score, and the root mean square of AU over the features."""
+    overall = np.empty(len(aleatoric))
+    for row in range(len(aleatoric)):
+        total = 0.0
+        for i in range(aleatoric.shape[1]):
+            total += aleatoric[row, i] ** 2
+        overall[row] = np.sqrt(total / aleatoric.shape[1])
+    # The root keeps a few brand-new states from outweighing all else, and a nearby goal too.
+    return np.sqrt(epistemic), overall
 
 
 class Visits:
@@ -51,8 +76,8 @@ class Visits:
     def visit(self, batch: Transitions) -> Array:
         if self.metric is not self.density.metric:
             self._embed()
-        x = np.concatenate((batch.next_obs, batch.action), axis=1)
-        return _visit(x, self.metric(x), batch.env, self.rows, self.trails, self.lengths, self.BANDWIDTH)
+        stores = self.rows, self.trails, self.lengths
+        return _visit(batch.next_obs, batch.action, batch.env, self.metric.arrays, *stores, self.BANDWIDTH)
 
     def clear(self, envs: Array) -> None:
         self.lengths[envs] = 0
@@ -69,9 +94,8 @@ class CDRMBonus(Bonus):
 
     def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
         epistemic, aleatoric = self.world.uncertainty(batch.next_obs, batch.action)
-        overall = np.sqrt(np.vecdot(aleatoric, aleatoric) / aleatoric.shape[1])
-        # The root keeps a few brand-new states from outweighing all else, and a nearby goal too.
-        return np.sqrt(epistemic), {"epistemic": epistemic, "aleatoric": overall}
+        score, overall = _assess(epistemic, aleatoric)
+        return score, {"epistemic": epistemic, "aleatoric": overall}
 
     def score(self, batch: Transitions) -> Array:
         return self.assess(batch)[0]

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from ..cdrm.density import squared_distances
+from ..cdrm.cells import squared_distances
 from ..transitions import Array
 
 

@@ -37,8 +37,8 @@ class Langevin:
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the new candidates, and the centre and width of the Gaussian that each was drawn from."""
         gradient, width = landscape.slope(y)
-        centre, spread = y + self.step_size * width.square() * gradient, self.noise * width
-        return landscape.clip(centre + spread * normal(y, generator)), centre, spread
+        centre, spread = y.addcmul(width.square(), gradient, value=self.step_size), self.noise * width
+        return landscape.clip(centre.addcmul(spread, normal(y, generator))), centre, spread
 
     @torch.no_grad()
     def negatives(self, landscape: Landscape, generator: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
@@ -83,9 +83,10 @@ def contrastive_loss(
     candidates = torch.cat([positives[None], negatives])
     offset = log_bumps(candidates, centre, spread).logsumexp(1)
     logit = landscape.logit(candidates)
-    contrast = logit - offset
-    loss = softplus(-contrast[0]) + softplus(contrast[1:]).sum(0)
-    return loss.mean(), logit[1:].detach().sigmoid().mean()
+    sign = logit.new_ones(len(logit), 1, 1)
+    sign[0] = -1
+    loss = softplus(sign * (logit - offset)).sum() / offset[0].numel()
+    return loss, logit.detach()[1:].sigmoid().mean()
 
 
 def find_modes(landscape: Landscape, langevin: Langevin, alpha: float, most: int) -> tuple[Tensor, Tensor]:

@@ -13,16 +13,17 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from ..estimator import Estimator, Seed, require_counts
-from ..networks import torch_generator
+from ..networks import Adam, torch_generator
 from ..transitions import Array
 from .density import Density, Metric
 from .encoder import ImageEncoder, is_image
 from .langevin import contrastive_loss, find_modes, plain_loss
 from .memory import Reservoir, standardize
-from .network import MembershipNetwork, Summary
+from .network import MembershipNetwork
 from .paper import KernelDensity, Perceptron, Visited
 from .pilot import may_memorize, safe_steps
 from .settings import PRESETS, CDRMSettings
+from .summary import Summary
 from .support import Support
 
 MAX_JOINT_OUTPUTS = 4
@@ -43,7 +44,7 @@ class Modes:
     weight: Array
 
 
-@numba.njit(cache=True, error_model="numpy")
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
 def _epistemic(count: Array, peak: Array, heeded: Array, alpha: float) -> Array:
     """1 / sqrt(1 + neighbours * confidence), or 1 where there is no data or no valid output."""
     epistemic = np.ones(len(count))
@@ -52,7 +53,7 @@ def _epistemic(count: Array, peak: Array, heeded: Array, alpha: float) -> Array:
         for output in range(len(heeded)):
             confidence += peak[row, output] * heeded[output]
         if confidence > alpha:
-            epistemic[row] = (1 + count[row] * confidence) ** -0.5
+            epistemic[row] = 1 / np.sqrt(1 + count[row] * confidence)
     return epistemic
 
 
@@ -91,7 +92,7 @@ class CDRM(Estimator):
         chosen = self.settings
         self.images = is_image(self.x_shape or ())
         self.network = self._network(x_size, y_size).to(chosen.device)
-        self.optimizer = torch.optim.Adam(self.network.parameters(), chosen.learning_rate, fused=True)
+        self.optimizer = Adam(self.network.parameters(), chosen.learning_rate)
         self.generator = torch_generator(self.rng)
         self._summarize()
         self.reservoir = Reservoir(x_size + y_size)
@@ -154,7 +155,7 @@ class CDRM(Estimator):
     def _read(self, rows: Array) -> tuple[Any, Tensor]:
         """The landscape over each row's x, and the row's y as a candidate."""
         both = self._tensor(rows)
-        y = both[:, self.x_size :].T.unflatten(0, (-1, self.network.group))
+        y = both[:, self.x_size :].T.contiguous().unflatten(0, (-1, self.network.group))
         return self.network(both[:, : self.x_size]), y
 
     @torch.enable_grad()
@@ -170,19 +171,14 @@ class CDRM(Estimator):
             loss, negative_phi = criterion(landscape, positives, chosen.negatives, self.generator)
             self.losses = {"contrastive_loss": loss.item(), "negative_phi": negative_phi.item()}
             if chosen.mean_weight:
-                loss = loss + chosen.mean_weight * mse_loss(landscape.mean(), positives)
-            self.optimizer.param_groups[0]["lr"] = chosen.learning_rate * (1 - anneal * step / steps)
-            self.optimizer.zero_grad()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
-            self.optimizer.step()
+                loss = loss.add(mse_loss(landscape.mean(), positives), alpha=chosen.mean_weight)
+            self.optimizer.learning_rate = chosen.learning_rate * (1 - anneal * step / steps)
+            self.optimizer.step([loss], max_norm=1.0)
         self._summarize()
 
     def moments(self, x: Array) -> tuple[Array, Array, Array]:
         """The network's mean and AU of each output in `y`'s units, and its peak phi, for unchecked rows."""
-        mean, spread, peak = self.summary(standardize(x, self.mean, self.scale))
-        scale = self.scale[self.x_size :]
-        return mean * scale + self.mean[self.x_size :], spread * scale, peak
+        return self.summary(x, self.mean, self.scale)
 
     def uncertainty(self, x: Array) -> tuple[Array, Array]:
         """EU `(n,)` and the network's AU `(n, k)` for unchecked rows: `predict` without the search."""

@@ -7,15 +7,12 @@ closed-form gradient, and can be as sharp as the data are.
 import math
 from abc import ABC, abstractmethod
 from itertools import pairwise
-from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..networks import linear
-from ..transitions import Array
 
 BOX = 6.0
 """The side of the reference box, in standard deviations of y. phi = p / (p + 1 / volume of the box)."""
@@ -37,10 +34,17 @@ def normal(like: Tensor, generator: torch.Generator) -> Tensor:
     return torch.randn(like.shape, generator=generator).to(like.device)
 
 
-def log_bumps(y: Tensor, centre: Tensor, width: Tensor) -> Tensor:
+def _joined(terms: Tensor) -> Tensor:
+    """The sum over a group's outputs."""
+    return terms.squeeze(-2) if terms.shape[-2] == 1 else terms.sum(-2)
+
+
+def log_bumps(y: Tensor, centre: Tensor, width: Tensor, log_weight: Tensor | None = None) -> Tensor:
     """Each bump's log density at each candidate, relative to the box: `(candidates, bumps, groups, n)`."""
-    z = (y[:, None] - centre) / width
-    return (LOG_PEAK - width.log()).sum(-2) - 0.5 * (z * z).sum(-2)
+    precision = width.reciprocal()
+    peak = _joined(precision.log() + LOG_PEAK)
+    squares = _joined(((centre - y[:, None]) * precision).square())
+    return (peak if log_weight is None else peak + log_weight).add(squares, alpha=-0.5)
 
 
 class Landscape(ABC):
@@ -80,19 +84,19 @@ class Bumps(Landscape):
         self.log_weight, self.centre, self.width = log_weight, centre, width
 
     def logit(self, y: Tensor) -> Tensor:
-        return (self.log_weight + log_bumps(y, self.centre, self.width)).logsumexp(1)
+        return log_bumps(y, self.centre, self.width, self.log_weight).logsumexp(1)
 
     def mean(self) -> Tensor:
         return (self.log_weight.exp()[:, :, None] * self.centre).sum(0)
 
     def slope(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        share = (self.log_weight + log_bumps(y, self.centre, self.width)).softmax(1)
+        share = log_bumps(y, self.centre, self.width, self.log_weight).softmax(1)
         precision = share[..., None, :] / self.width.square()
         return (precision * (self.centre - y[:, None])).sum(1), precision.sum(1).rsqrt()
 
     def scatter(self, samples: int, generator: torch.Generator) -> Tensor:
         noise = normal(self.centre.expand(samples, *self.centre.shape), generator)
-        return (self.centre + self.width * noise).flatten(0, 1)
+        return self.centre.addcmul(self.width, noise).flatten(0, 1)
 
     def starts(self, samples: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         y = torch.cat([self.centre, self.scatter(samples - 1, generator)])
@@ -106,50 +110,6 @@ class Bumps(Landscape):
         bump = (bounds[:-1] <= level).sum(1)[:, :, None]
         centre, width = self.centre.take_along_dim(bump, 0), self.width.take_along_dim(bump, 0)
         return centre + ((width - min_width) * (width + min_width)).sqrt() * normal(centre, generator)
-
-
-def _trunk(x: Any, weights: Any, biases: Any, lean: Any, steep: float) -> Any:
-    """Raw `(n, 3, bumps, outputs)` centres, widths and weights. Runs on tensors, and compiled on arrays."""
-    hidden = x
-    for layer in range(len(weights) - 1):
-        hidden = hidden @ weights[layer] + biases[layer]
-        hidden = hidden * (hidden > 0)
-    raw = (hidden @ weights[-1] + biases[-1]).reshape(len(x), 3, len(lean), -1)
-    raw[:, 0, :, : lean.shape[1]] += lean * x[:, None, : lean.shape[1]]
-    if steep != 1:
-        raw[:, 2] *= steep
-    return raw
-
-
-_compiled_trunk = numba.njit(cache=True)(_trunk)
-
-
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _moments(raw: Array, group: int, min_width: float, alpha: float) -> tuple[Array, Array, Array]:
-    n, _, bumps, outputs = raw.shape
-    mean, spread, peak = np.empty((n, outputs)), np.empty((n, outputs)), np.empty((n, outputs))
-    weight, height, width = np.empty(bumps), np.empty(bumps), np.empty((bumps, group))
-    for row in range(n):
-        for first in range(0, outputs, group):
-            total = highest = kept = 0.0
-            for k in range(bumps):
-                weight[k] = height[k] = math.exp(min(max(raw[row, 2, k, first], -60.0), 60.0))
-                for d in range(group):
-                    width[k, d] = min_width + math.exp(min(raw[row, 1, k, first + d], MAX_LOG_WIDTH))
-                    height[k] *= math.exp(LOG_PEAK) / width[k, d]
-                total, highest = total + weight[k], max(highest, height[k])
-            for k in range(bumps):
-                weight[k] *= weight[k] >= TRACE * total or height[k] >= alpha * (height[k] + total)
-                kept += weight[k]
-            for d in range(first, first + group):
-                centre = square = 0.0
-                for k in range(bumps):
-                    position = np.float64(raw[row, 0, k, d])
-                    centre += weight[k] / kept * position
-                    square += weight[k] / kept * (position**2 + width[k, d - first] ** 2)
-                mean[row, d], spread[row, d] = centre, math.sqrt(max(square - centre**2 - min_width**2, 0))
-                peak[row, d] = highest / (highest + total)
-    return mean, spread, peak
 
 
 class MembershipNetwork(nn.Module):
@@ -189,35 +149,22 @@ class MembershipNetwork(nn.Module):
             self.biases[-1].view(3, bumps, outputs)[0] += torch.linspace(-0.5, 0.5, bumps)[:, None]
             self.lean[-1] = -0.7  # the change of white noise, in its own standard deviations
 
+    def layers(self) -> list[tuple[Tensor, Tensor]]:
+        return list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))
+
     def forward(self, x: Tensor) -> Bumps:
-        raw = _trunk(
-            self.encoder(x) if self.encoder else x,
-            list(self.weights),
-            list(self.biases),
-            self.lean,
-            self.steep,
-        )
-        centre, log_width, weight = raw.permute(1, 2, 3, 0).contiguous().unflatten(2, (-1, self.group))
+        hidden = x = self.encoder(x) if self.encoder else x
+        *layers, (weight, bias) = self.layers()
+        for inner_weight, inner_bias in layers:
+            hidden = torch.addmm(inner_bias, hidden, inner_weight).relu_()
+        bumps, leaning = self.lean.shape
+        raw = torch.addmm(bias[:, None], weight.T, hidden.T).view(3, bumps, -1, self.group, len(x))
+        centre, log_width, logit = raw.unbind()
+        if leaning:
+            inputs = x[:, :leaning].T.contiguous().view(centre.shape[1:])
+            centre = centre.addcmul(self.lean.view(bumps, -1, self.group, 1), inputs)
         width = self.min_width + log_width.clamp(max=MAX_LOG_WIDTH).exp()
         if self.min_width < FINE and centre.requires_grad:
             centre.register_hook((width.detach() / STIFF).clamp(max=1).mul)
-        return Bumps(weight[:, :, 0].log_softmax(0), centre, width)
-
-
-class Summary:
-    """What Algorithm 1 converges to, in closed form and without torch's overhead per call."""
-
-    def __init__(self, network: MembershipNetwork, alpha: float) -> None:
-        self.weights = tuple(weight.numpy(force=True) for weight in network.weights)
-        self.biases = tuple(bias.numpy(force=True) for bias in network.biases)
-        self.lean = network.lean.numpy(force=True)
-        self.group, self.min_width, self.steep = network.group, network.min_width, network.steep
-        self.encoder, self.alpha = network.encoder, alpha
-
-    def __call__(self, x: Array) -> tuple[Array, Array, Array]:
-        """For each output, `(n, outputs)`: the mean, the standard deviation, and the tallest bump's phi."""
-        if self.encoder is not None:
-            with torch.no_grad():
-                x = self.encoder(torch.from_numpy(x).to(next(self.encoder.parameters()))).numpy(force=True)
-        raw = _compiled_trunk(x, self.weights, self.biases, self.lean, self.steep)
-        return _moments(raw, self.group, self.min_width, self.alpha)
+        logit = logit[:, :, 0] if self.group > 1 else logit.squeeze(2)
+        return Bumps((logit if self.steep == 1 else self.steep * logit).log_softmax(0), centre, width)

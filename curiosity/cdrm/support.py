@@ -2,23 +2,13 @@
 
 import math
 
-import numba
 import numpy as np
 
 from ..transitions import Array
-from .density import MAX_DIMENSIONS, Density, Metric, kernel_sum, squared_distances
+from .cells import squared_distances
+from .density import MAX_DIMENSIONS, Density, Metric
 
 PROBES = 512
-
-
-@numba.njit(cache=True)
-def _count_within(points: Array, centres: Array, weights: Array, bandwidth: float, reach: float) -> Array:
-    counts, distances = np.zeros(len(points)), np.empty(len(weights), np.float32)
-    for row in range(len(points)):
-        squared_distances(points[row], centres, distances)
-        if (distances <= reach**2).any():
-            counts[row] = kernel_sum(distances, weights, bandwidth)
-    return counts
 
 
 def _gaps(points: Array) -> Array:
@@ -49,7 +39,7 @@ class Support:
         metric = Metric.weighted(mean, mean, 1 / scale)
         nearest, third = _gaps(np.unique(metric(x), axis=0))
         unit = float(np.median(third)) or 1.0
-        metric.matrix /= unit
+        metric.axes /= unit
         self.density.focus(metric)
         # Twice as far beyond the median as the 99th percentile: an exponential tail leaves 1 in 5,000.
         self.gap = float(2 * np.quantile(nearest, 0.99) - np.median(nearest)) / unit
@@ -61,18 +51,16 @@ class Support:
 
     def normalize(self, x: Array, seen: int) -> None:
         """Gives a typical row sqrt(seen) neighbours: in any dimension, EU then falls as the data grow."""
-        self.gain = seen**0.5 / float(np.median(self._kernel_count(x[:: len(x) // 64 + 1].copy(), math.inf)))
+        self.gain = seen**0.5 / float(np.median(self._kernel_count(x[:: len(x) // 64 + 1].copy())))
 
-    def _kernel_count(self, x: Array, reach: float) -> Array:
-        density = self.density
+    def _kernel_count(self, x: Array) -> Array:
         # The more dimensions, the more the kernel's tail gathers from afar, and the more it blurs a hole.
-        bandwidth = density.bandwidth * max(2 / x.shape[1], 0.25)
-        weights = density.weights[: density.size]
-        return _count_within(density.metric(x), density.centres, weights, bandwidth, reach)
+        return self.density.count(x, share=max(2 / x.shape[1], 0.25))
 
     def count(self, x: Array, low: Array, high: Array) -> Array:
         """About how many rows stand behind each row of `x`, given the inputs' ranges."""
-        counts = self.gain * self._kernel_count(x, math.hypot(self.gap, self.density.radius))
+        counts = self.gain * self._kernel_count(x)
+        counts *= self.density.covers(x, math.hypot(self.gap, self.density.radius))
         if x.shape[1] <= MAX_DIMENSIONS:
             counts *= ((low - self.margins[0] <= x) & (x <= high + self.margins[1])).all(axis=1)
         return counts

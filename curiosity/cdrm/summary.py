@@ -1,0 +1,107 @@
+"""What Algorithm 1 converges to on bumps, in closed form and without torch's overhead per call."""
+
+import math
+
+import numba
+import numpy as np
+import torch
+
+from ..networks import infer
+from ..transitions import Array
+from .memory import standardize
+from .network import LOG_PEAK, MAX_LOG_WIDTH, TRACE, MembershipNetwork
+
+PEAK = math.exp(LOG_PEAK)
+MAX_EXPONENT = 60.0
+_SERIES = tuple(np.float32(math.log(2) ** k / math.factorial(k)) for k in range(6, -1, -1))
+
+_kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
+
+
+@_kernel
+def exponentiate(values: Array, gain: float, most: float) -> None:
+    """exp(gain * values) in place, with exponents from -MAX_EXPONENT to `most`. `math.exp` has no SIMD."""
+    factor = np.float32(gain / math.log(2))
+    low, high = np.float32(-MAX_EXPONENT / math.log(2)), np.float32(most / math.log(2))
+    for i in range(len(values)):
+        power = min(max(values[i] * factor, low), high)
+        whole, total = np.rint(power), np.float32(0)
+        for coefficient in _SERIES:
+            total = total * (power - whole) + coefficient
+        values[i] = total * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+
+
+@_kernel
+def _moments(
+    x: Array,
+    weights: tuple[Array, ...],
+    biases: tuple[Array, ...],
+    lean: Array,
+    offset: Array,
+    scale: Array,
+    joint: bool,
+    steep: float,
+    min_width: float,
+    alpha: float,
+) -> tuple[Array, Array, Array]:
+    flat = infer(x, weights, biases)[0]
+    n, bumps, third = len(x), len(lean), flat.shape[1] // 3
+    outputs = third // bumps
+    raw, first = flat.reshape(n, 3, bumps, outputs), len(scale) - outputs
+    mean, spread, peak = np.empty((n, outputs)), np.empty((n, outputs)), np.empty((n, outputs))
+    height, sums = np.empty((bumps, outputs)), np.empty((5, outputs))
+    total, highest, kept, centre, square = sums[0], sums[1], sums[2], sums[3], sums[4]
+    offset, scale = offset[first:], scale[first:]
+    for row in range(n):
+        exponentiate(flat[row, third : 2 * third], 1.0, MAX_LOG_WIDTH)
+        exponentiate(flat[row, 2 * third :], steep, MAX_EXPONENT)
+        position, width, weight = raw[row, 0], raw[row, 1], raw[row, 2]
+        sums.fill(0)
+        for k in range(bumps):
+            for d in range(lean.shape[1]):
+                position[k, d] += lean[k, d] * x[row, d]
+            for d in range(outputs):
+                height[k, d] = PEAK / (min_width + width[k, d])
+            if joint:
+                weight[k], height[k] = weight[k, 0], height[k].prod()
+            for d in range(outputs):
+                height[k, d] *= weight[k, d]
+                total[d], highest[d] = total[d] + weight[k, d], max(highest[d], height[k, d])
+        for k in range(bumps):
+            for d in range(outputs):
+                heavy, tall = (
+                    weight[k, d] >= TRACE * total[d],
+                    height[k, d] >= alpha * (height[k, d] + total[d]),
+                )
+                share, place = np.float64(weight[k, d]) * (heavy | tall), np.float64(position[k, d])
+                kept[d] += share
+                centre[d] += share * place
+                square[d] += share * (place**2 + width[k, d] * (width[k, d] + 2 * min_width))
+        for d in range(outputs):
+            middle = centre[d] / kept[d]
+            mean[row, d] = offset[d] + scale[d] * middle
+            spread[row, d] = scale[d] * math.sqrt(max(square[d] / kept[d] - middle**2, 0))
+            peak[row, d] = highest[d] / (highest[d] + total[d])
+    return mean, spread, peak
+
+
+class Summary:
+    """The moments of a network's bumps, as it stands."""
+
+    def __init__(self, network: MembershipNetwork, alpha: float) -> None:
+        weights, biases = zip(*network.layers(), strict=True)
+        self.weights = tuple(weight.numpy(force=True)[None] for weight in weights)
+        self.biases = tuple(bias.numpy(force=True)[None, None] for bias in biases)
+        self.lean, self.encoder = network.lean.numpy(force=True), network.encoder
+        self.constants = network.group > 1, network.steep, float(network.min_width), float(alpha)
+
+    def __call__(self, x: Array, offset: Array, scale: Array) -> tuple[Array, Array, Array]:
+        """For each output, `(n, outputs)`: the mean, the standard deviation, and the tallest bump's phi.
+
+        `offset` and `scale` standardise the columns of x, and then those of y.
+        """
+        x = standardize(x, offset, scale)
+        if self.encoder is not None:
+            with torch.no_grad():
+                x = self.encoder(torch.from_numpy(x).to(next(self.encoder.parameters()))).numpy(force=True)
+        return _moments(x, self.weights, self.biases, self.lean, offset, scale, *self.constants)
