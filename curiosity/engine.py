@@ -183,7 +183,7 @@ class Curiosity:
         started = perf_counter()
         try:
             features = encoding.encode(values, len(envs))
-            if not _within(features, LIMIT):
+            if not (encoding.discrete or _within(features, LIMIT)):
                 row, column = np.argwhere(~(abs(features) < LIMIT))[0]
                 found = f"{features[row, column]:g} in {encoding.names[column]}"
                 raise ValueError(f"env {envs[row]} has {found}; values must be numbers within ±{LIMIT:g}")
@@ -260,9 +260,7 @@ class Curiosity:
         bonus = self._checked(bonus, factor, batch)
         if learning:
             self.task_scale.update(task if chosen.task_weight == 1 else chosen.task_weight * task)
-            if chosen.normalize and self.steps >= chosen.warmup:
-                self.normalizer.update(bonus)
-        intrinsic = self._scale(bonus)
+        intrinsic = self._scale(bonus, learning)
         rewards = _total(task, chosen.task_weight, intrinsic, batch.env, episodes.returns)
         figures = {"task_reward": task, "intrinsic_reward": intrinsic, **figures}
         self.paid = Paid(batch, factor)
@@ -284,11 +282,10 @@ class Curiosity:
             )
         return bonus
 
-    def _scale(self, bonus: Array) -> Array:
-        chosen = self.settings
-        if self.steps < chosen.warmup or (chosen.normalize and not self.normalizer.count):
+    def _scale(self, bonus: Array, learn: bool = False) -> Array:
+        if self.steps < self.settings.warmup:
             return np.zeros(len(bonus))
-        return self.normalizer(bonus, self.weight) if chosen.normalize else self.weight * bonus
+        return self.normalizer(bonus, self.weight, learn) if self.settings.normalize else self.weight * bonus
 
     def _learn(self, batch: Transitions) -> None:
         self.recent.append(batch)

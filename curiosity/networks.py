@@ -46,14 +46,31 @@ def mlp(sizes: Sequence[int], rng: np.random.Generator, output_gain: float = 1.0
 
 
 @numba.njit(cache=True, fastmath=True)
+def _product(x: Array, weight: Array, out: Array) -> Array:
+    if len(x) != 1:
+        return np.dot(x, weight, out)
+    out.fill(0)  # for one row, BLAS takes longer to start than to work, and a ReLU leaves half of x at 0
+    for i in range(len(weight)):
+        value = x[0, i]
+        if value != 0:
+            for j in range(weight.shape[1]):
+                out[0, j] += value * weight[i, j]
+    return out
+
+
+@numba.njit(cache=True, fastmath=True)
 def infer(x: Array, weights: tuple[Array, ...], biases: tuple[Array, ...]) -> Array:
     """The outputs of ReLU networks. All arrays but `x` have a first axis for the members of an ensemble."""
+    if x.shape[1] != weights[0].shape[1]:
+        raise ValueError("the rows do not fit the network's inputs")
     outputs = np.empty((len(weights[0]), len(x), weights[-1].shape[2]), np.float32)
     for member in range(len(outputs)):
         values = x
         for depth in range(len(weights)):
             last, weight, bias = depth == len(weights) - 1, weights[depth][member], biases[depth][member, 0]
-            values = np.dot(values, weight, outputs[member]) if last else np.dot(values, weight)
+            values = _product(
+                values, weight, outputs[member] if last else np.empty((len(x), len(bias)), np.float32)
+            )
             for row in range(len(values)):
                 for i in range(len(bias)):
                     total = values[row, i] + bias[i]

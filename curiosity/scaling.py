@@ -7,21 +7,25 @@ import numpy as np
 
 from .transitions import Array
 
-
-@numba.njit(cache=True)
-def _deviations(values: Array, centre: float) -> tuple[float, float]:
-    """Their mean and their mean square."""
-    total = squares = 0.0
-    for value in values:
-        total, squares = total + (value - centre), squares + (value - centre) ** 2
-    return total / len(values), squares / len(values)
+HORIZON = 2048
+CLIP = 3.0
 
 
-@numba.njit(cache=True)
-def _scores(values: Array, centre: float, spread: float, clip: float, weight: float) -> Array:
-    scores = np.empty(len(values))
-    for i, value in enumerate(values):
-        scores[i] = weight * min(max((value - centre) / spread, -clip), clip)
+@numba.njit(cache=True, error_model="numpy")
+def _normalize(bonus: Array, statistics: Array, weight: float, learn: bool) -> Array:
+    n, count, mean, variance = len(bonus), statistics[0], statistics[1], statistics[2]
+    if learn:
+        total = squares = 0.0
+        for value in bonus:
+            total, squares = total + (value - mean), squares + (value - mean) ** 2
+        rate = max(n / (count + n), -math.expm1(-n / HORIZON))
+        shift = rate * total / n
+        count, mean, variance = count + n, mean + shift, variance + rate * (squares / n - variance) - shift**2
+        statistics[0], statistics[1], statistics[2] = count, mean, variance
+    # The floor keeps rounding error in a constant bonus from being blown up.
+    spread, scores = math.sqrt(max(variance, 1e-8 * mean**2, 1e-30)), np.zeros(n)
+    for i in range(n if count else 0):
+        scores[i] = weight * min(max((bonus[i] - mean) / spread, -CLIP), CLIP)
     return scores
 
 
@@ -29,29 +33,21 @@ class BonusNormalizer:
     """Centres and scales the bonus by its recent statistics.
 
     A bonus that is always positive would pay the agent for never finishing an episode.
+
+    Attributes:
+        statistics: The count, mean and variance.
     """
 
-    HORIZON = 2048
-    CLIP = 3.0
-
     def __init__(self) -> None:
-        self.count = 0
-        self.mean = 0.0
-        self.variance = 0.0
+        self.statistics = np.zeros(3)
 
-    def update(self, bonus: Array) -> None:
-        n = len(bonus)
-        self.count += n
-        rate = max(n / self.count, -math.expm1(-n / self.HORIZON))
-        deviation, square = _deviations(bonus, self.mean)
-        shift = rate * deviation
-        self.mean += shift
-        self.variance += rate * (square - self.variance) - shift * shift
+    @property
+    def count(self) -> int:
+        return int(self.statistics[0])
 
-    def __call__(self, bonus: Array, weight: float = 1.0) -> Array:
-        # The floor keeps rounding error in a constant bonus from being blown up.
-        spread = math.sqrt(max(self.variance, 1e-8 * self.mean**2, 1e-30))
-        return _scores(bonus, self.mean, spread, self.CLIP, weight)
+    def __call__(self, bonus: Array, weight: float = 1.0, learn: bool = False) -> Array:
+        """`weight` times the z-scores, or 0 before any data. With `learn`, takes `bonus` in first."""
+        return _normalize(bonus, self.statistics, weight, learn)
 
 
 class TaskScale:

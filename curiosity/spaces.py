@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from .parts import Part
+from .parts import OneHot, Part
 from .transitions import Array
 
 Selector = str | int
@@ -60,6 +60,7 @@ class Features:
 
     Attributes:
         parts: The leaves from which any feature is kept, with Dict keys sorted.
+        discrete: Whether all features are one-hot.
         all_names: The names of their features.
         kept: The indices of those that are kept.
         names: The names of those that are kept.
@@ -82,6 +83,7 @@ class Features:
         if not chosen:
             raise ValueError(f"no numeric feature of {space} is left")
         self.parts = tuple(part for part, _ in chosen)
+        self.discrete = all(isinstance(part, OneHot) for part in self.parts)
         self.kept = np.flatnonzero(np.concatenate([flags for _, flags in chosen]))
         if len(self.kept) > MAX_FEATURES:
             raise ValueError(self._too_many(len(self.kept)))

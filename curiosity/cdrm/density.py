@@ -25,13 +25,6 @@ def embed(x: Array, low: Array, high: Array, axes: Array) -> Array:
     return points
 
 
-@numba.njit(cache=True)
-def _count(
-    x: Array, metric: tuple[Array, Array, Array], stores: cells.Stores, bandwidth: float, floor: float
-) -> Array:
-    return cells.count(embed(x, *metric), *stores, bandwidth, floor)
-
-
 class Metric:
     """Maps rows to points whose distances are in bandwidths.
 
@@ -100,7 +93,7 @@ class Density:
 
     def count(self, x: Array, floor: float = 0.0, share: float = 1.0) -> Array:
         """About how many rows have been seen within this share of a bandwidth of each row of `x`."""
-        return _count(x, self.metric.arrays, self.cells, share * self.bandwidth, floor)
+        return cells.count(self.metric(x), *self.cells, share * self.bandwidth, floor)
 
     def covers(self, x: Array, reach: float) -> Array:
         """Whether each row of `x` has a centre within `reach`."""

@@ -10,9 +10,6 @@ from torch.nn.functional import softplus
 from ..estimator import require_counts
 from .network import EPSILON, Bumps, Landscape, log_bumps, normal
 
-MAX_GROUPS = 32
-"""Of more outputs than this, each step draws negatives for a random few."""
-
 
 @dataclass(frozen=True)
 class Langevin:
@@ -75,10 +72,6 @@ def contrastive_loss(
     Returns:
         The loss, and the mean of phi over the negatives.
     """
-    if len(positives) > MAX_GROUPS:
-        some = torch.randperm(len(positives), generator=generator)[:MAX_GROUPS].to(positives.device)
-        parts = landscape.log_weight, landscape.centre, landscape.width
-        landscape, positives = Bumps(*(part.index_select(1, some) for part in parts)), positives[some]
     negatives, centre, spread = langevin.negatives(landscape, generator)
     candidates = torch.cat([positives[None], negatives])
     offset = log_bumps(candidates, centre, spread).logsumexp(1)

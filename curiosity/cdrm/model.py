@@ -15,7 +15,8 @@ from torch.nn.functional import mse_loss
 from ..estimator import Estimator, Seed, require_counts
 from ..networks import Adam, torch_generator
 from ..transitions import Array
-from .density import Density, Metric
+from . import cells
+from .density import Density, Metric, embed
 from .encoder import ImageEncoder, is_image
 from .langevin import contrastive_loss, find_modes, plain_loss
 from .memory import Reservoir, standardize
@@ -23,10 +24,12 @@ from .network import MembershipNetwork
 from .paper import KernelDensity, Perceptron, Visited
 from .pilot import may_memorize, safe_steps
 from .settings import PRESETS, CDRMSettings
-from .summary import Summary
+from .summary import Summary, moments
 from .support import Support
 
 MAX_JOINT_OUTPUTS = 4
+MAX_GROUPS = 32
+"""Of more outputs than this, each step draws negatives for a random few."""
 KERNEL_FLOOR = 0.1
 """A focused model cuts its kernel's tail, or a much visited room would hide the new one behind its wall."""
 
@@ -55,6 +58,22 @@ def _epistemic(count: Array, peak: Array, heeded: Array, alpha: float) -> Array:
         if confidence > alpha:
             epistemic[row] = 1 / np.sqrt(1 + count[row] * confidence)
     return epistemic
+
+
+@numba.njit(cache=True)
+def _focused_uncertainty(
+    x: Array,
+    summary: tuple,
+    metric: tuple,
+    stores: cells.Stores,
+    bandwidth: float,
+    heeded: Array,
+    alpha: float,
+) -> tuple[Array, Array]:
+    """One call, since between an agent's steps caches are cold and each call costs more than its work."""
+    _, aleatoric, peak = moments(x, *summary)
+    count = cells.count(embed(x, *metric), *stores, bandwidth, KERNEL_FLOOR)
+    return _epistemic(count, peak, heeded, alpha), aleatoric
 
 
 class CDRM(Estimator):
@@ -152,43 +171,54 @@ class CDRM(Estimator):
     def _tensor(self, rows: Array) -> Tensor:
         return torch.from_numpy(standardize(rows, self.mean, self.scale)).to(self.settings.device)
 
-    def _read(self, rows: Array) -> tuple[Any, Tensor]:
-        """The landscape over each row's x, and the row's y as a candidate."""
+    def _split(self, rows: Array) -> tuple[Tensor, Tensor]:
+        """Each row's x, and its y as a candidate."""
         both = self._tensor(rows)
-        y = both[:, self.x_size :].T.contiguous().unflatten(0, (-1, self.network.group))
-        return self.network(both[:, : self.x_size]), y
+        return both[:, : self.x_size], both[:, self.x_size :].T.contiguous().unflatten(
+            0, (-1, self.network.group)
+        )
+
+    def _loss(self, x: Tensor, y: Tensor) -> Tensor:
+        chosen, groups = self.settings, None
+        if chosen.nce and len(y) > MAX_GROUPS:
+            groups = torch.randperm(len(y), generator=self.generator)[:MAX_GROUPS].to(y.device)
+        landscape, mean = self.network.read(x, groups) if chosen.head == "bumps" else (self.network(x), y)
+        criterion = contrastive_loss if chosen.nce else plain_loss
+        loss, negative_phi = criterion(
+            landscape, y if groups is None else y[groups], chosen.negatives, self.generator
+        )
+        self.losses = {"contrastive_loss": loss.item(), "negative_phi": negative_phi.item()}
+        return loss.add(mse_loss(mean, y), alpha=chosen.mean_weight) if chosen.mean_weight else loss
 
     @torch.enable_grad()
     def train(self, fresh: Array, steps: int, anneal: bool = False) -> None:
         """Takes gradient steps on batches that are half `fresh` rows and half remembered ones."""
         chosen = self.settings
-        criterion = contrastive_loss if chosen.nce else plain_loss
         if chosen.head == "mlp":
             ranges = np.array([self.reservoir.low, self.reservoir.high])
             self.network.box.copy_(self._tensor(ranges)[:, self.x_size :])
         for step in range(steps):
-            landscape, positives = self._read(self.reservoir.batch(fresh, chosen.batch_size, self.rng))
-            loss, negative_phi = criterion(landscape, positives, chosen.negatives, self.generator)
-            self.losses = {"contrastive_loss": loss.item(), "negative_phi": negative_phi.item()}
-            if chosen.mean_weight:
-                loss = loss.add(mse_loss(landscape.mean(), positives), alpha=chosen.mean_weight)
+            loss = self._loss(*self._split(self.reservoir.batch(fresh, chosen.batch_size, self.rng)))
             self.optimizer.learning_rate = chosen.learning_rate * (1 - anneal * step / steps)
             self.optimizer.step([loss], max_norm=1.0)
         self._summarize()
 
     def moments(self, x: Array) -> tuple[Array, Array, Array]:
         """The network's mean and AU of each output in `y`'s units, and its peak phi, for unchecked rows."""
-        return self.summary(x, self.mean, self.scale)
+        return moments(x, *self._summary(x))
+
+    def _summary(self, x: Array) -> tuple:
+        return self.summary.encode(x, self.mean, self.scale), self.mean, self.scale, self.summary.network
 
     def uncertainty(self, x: Array) -> tuple[Array, Array]:
         """EU `(n,)` and the network's AU `(n, k)` for unchecked rows: `predict` without the search."""
-        _, aleatoric, peak = self.moments(x)
+        density, alpha = self.density, self.settings.alpha
         if self.focused:
-            count = self.density.count(x, KERNEL_FLOOR)
-        else:
-            low, high = self.reservoir.low[: self.x_size], self.reservoir.high[: self.x_size]
-            count = self.support.count(x, low, high)
-        return _epistemic(count, peak, self.heeded, self.settings.alpha), aleatoric
+            counting = density.metric.arrays, density.cells, density.bandwidth
+            return _focused_uncertainty(x, self._summary(x), *counting, self.heeded, alpha)
+        _, aleatoric, peak = self.moments(x)
+        count = self.support.count(x, self.reservoir.low[: self.x_size], self.reservoir.high[: self.x_size])
+        return _epistemic(count, peak, self.heeded, alpha), aleatoric
 
     @torch.no_grad()
     def _predict(self, x: Array) -> tuple[Array, Array, Array]:
@@ -231,8 +261,8 @@ class CDRM(Estimator):
         """
         queries = self._queries(x)
         rows = np.hstack([queries, self._pairs(x, y)[1].reshape(len(queries), -1)])
-        pairs = map(self._read, self._chunks(rows))
-        return torch.cat([landscape.phi(y[None])[0].amin(0) for landscape, y in pairs]).cpu().double().numpy()
+        pairs = map(self._split, self._chunks(rows))
+        return torch.cat([self.network(x).phi(y[None])[0].amin(0) for x, y in pairs]).cpu().double().numpy()
 
     @torch.no_grad()
     def sample(self, x: ArrayLike, count: int = 1, seed: Seed = None, extrapolate: bool = False) -> Array:

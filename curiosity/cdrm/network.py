@@ -86,9 +86,6 @@ class Bumps(Landscape):
     def logit(self, y: Tensor) -> Tensor:
         return log_bumps(y, self.centre, self.width, self.log_weight).logsumexp(1)
 
-    def mean(self) -> Tensor:
-        return (self.log_weight.exp()[:, :, None] * self.centre).sum(0)
-
     def slope(self, y: Tensor) -> tuple[Tensor, Tensor]:
         share = log_bumps(y, self.centre, self.width, self.log_weight).softmax(1)
         precision = share[..., None, :] / self.width.square()
@@ -110,6 +107,11 @@ class Bumps(Landscape):
         bump = (bounds[:-1] <= level).sum(1)[:, :, None]
         centre, width = self.centre.take_along_dim(bump, 0), self.width.take_along_dim(bump, 0)
         return centre + ((width - min_width) * (width + min_width)).sqrt() * normal(centre, generator)
+
+
+def _emit(hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """A linear layer with outputs of any shape, and the batch last."""
+    return torch.addmm(bias.reshape(-1, 1), weight.flatten(1).T, hidden.T).view(*bias.shape, -1)
 
 
 class MembershipNetwork(nn.Module):
@@ -153,18 +155,34 @@ class MembershipNetwork(nn.Module):
         return list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))
 
     def forward(self, x: Tensor) -> Bumps:
-        hidden = x = self.encoder(x) if self.encoder else x
-        *layers, (weight, bias) = self.layers()
-        for inner_weight, inner_bias in layers:
-            hidden = torch.addmm(inner_bias, hidden, inner_weight).relu_()
-        bumps, leaning = self.lean.shape
-        raw = torch.addmm(bias[:, None], weight.T, hidden.T).view(3, bumps, -1, self.group, len(x))
-        centre, log_width, logit = raw.unbind()
-        if leaning:
+        return self.read(x)[0]
+
+    def read(self, x: Tensor, groups: Tensor | None = None) -> tuple[Bumps, Tensor]:
+        """The bumps of these groups of outputs, or of all, and the mean of every output."""
+        x = self.encoder(x) if self.encoder else x
+        centre, log_width, logit = self._raw(x, groups)
+        if leaning := self.lean.shape[1]:
             inputs = x[:, :leaning].T.contiguous().view(centre.shape[1:])
-            centre = centre.addcmul(self.lean.view(bumps, -1, self.group, 1), inputs)
+            centre = centre.addcmul(self.lean.view(len(centre), -1, self.group, 1), inputs)
+        logit = logit[:, :, :1] if self.group > 1 else logit
+        logit = logit if self.steep == 1 else self.steep * logit
+        mean = (logit.softmax(0) * centre).sum(0)
+        if groups is not None:
+            centre, logit = centre.index_select(1, groups), logit.index_select(1, groups)
         width = self.min_width + log_width.clamp(max=MAX_LOG_WIDTH).exp()
         if self.min_width < FINE and centre.requires_grad:
+            centre = centre.view_as(centre)  # the mean's pull is left alone
             centre.register_hook((width.detach() / STIFF).clamp(max=1).mul)
-        logit = logit[:, :, 0] if self.group > 1 else logit.squeeze(2)
-        return Bumps((logit if self.steep == 1 else self.steep * logit).log_softmax(0), centre, width)
+        return Bumps(logit.squeeze(2).log_softmax(0), centre, width), mean
+
+    def _raw(self, x: Tensor, groups: Tensor | None) -> tuple[Tensor, ...]:
+        """Centres, log widths and logits, each `(bumps, groups, group, n)`. Only widths heed `groups`."""
+        *layers, (weight, bias) = self.layers()
+        for inner_weight, inner_bias in layers:
+            x = torch.addmm(inner_bias, x, inner_weight).relu_()
+        shape = 3, len(self.lean), -1, self.group
+        weight, bias = weight.unflatten(1, shape), bias.view(shape)
+        if groups is None:
+            return _emit(x, weight, bias).unbind()
+        centres, (weight, bias), logits = zip(weight.unbind(1), bias.unbind(), strict=True)
+        return _emit(x, *centres), _emit(x, weight[:, :, groups], bias[:, groups]), _emit(x, *logits)

@@ -32,19 +32,21 @@ def exponentiate(values: Array, gain: float, most: float) -> None:
 
 
 @_kernel
-def _moments(
-    x: Array,
-    weights: tuple[Array, ...],
-    biases: tuple[Array, ...],
-    lean: Array,
-    offset: Array,
-    scale: Array,
-    joint: bool,
-    steep: float,
-    min_width: float,
-    alpha: float,
+def moments(
+    x: Array, encoded: Array | None, offset: Array, scale: Array, network: tuple
 ) -> tuple[Array, Array, Array]:
-    flat = infer(x, weights, biases)[0]
+    """For each output, `(n, outputs)`: the mean, the standard deviation, and the tallest bump's phi.
+
+    Args:
+        x: The queries.
+        encoded: From `Summary.encode`.
+        offset: With `scale`, it standardises the columns of x, and then those of y.
+        scale: See `offset`.
+        network: `Summary.network`.
+    """
+    weights, biases, lean, joint, steep, min_width, alpha = network
+    inputs = standardize(x, offset, scale) if encoded is None else encoded
+    flat = infer(inputs, weights, biases)[0]
     n, bumps, third = len(x), len(lean), flat.shape[1] // 3
     outputs = third // bumps
     raw, first = flat.reshape(n, 3, bumps, outputs), len(scale) - outputs
@@ -59,7 +61,7 @@ def _moments(
         sums.fill(0)
         for k in range(bumps):
             for d in range(lean.shape[1]):
-                position[k, d] += lean[k, d] * x[row, d]
+                position[k, d] += lean[k, d] * inputs[row, d]
             for d in range(outputs):
                 height[k, d] = PEAK / (min_width + width[k, d])
             if joint:
@@ -86,22 +88,22 @@ def _moments(
 
 
 class Summary:
-    """The moments of a network's bumps, as it stands."""
+    """A network as it stands, in the form that `moments` takes."""
 
     def __init__(self, network: MembershipNetwork, alpha: float) -> None:
         weights, biases = zip(*network.layers(), strict=True)
-        self.weights = tuple(weight.numpy(force=True)[None] for weight in weights)
-        self.biases = tuple(bias.numpy(force=True)[None, None] for bias in biases)
-        self.lean, self.encoder = network.lean.numpy(force=True), network.encoder
-        self.constants = network.group > 1, network.steep, float(network.min_width), float(alpha)
+        self.encoder = network.encoder
+        self.network = (
+            tuple(weight.numpy(force=True)[None] for weight in weights),
+            tuple(bias.numpy(force=True)[None, None] for bias in biases),
+            network.lean.numpy(force=True),
+            *(network.group > 1, network.steep, float(network.min_width), float(alpha)),
+        )
 
-    def __call__(self, x: Array, offset: Array, scale: Array) -> tuple[Array, Array, Array]:
-        """For each output, `(n, outputs)`: the mean, the standard deviation, and the tallest bump's phi.
-
-        `offset` and `scale` standardise the columns of x, and then those of y.
-        """
-        x = standardize(x, offset, scale)
-        if self.encoder is not None:
-            with torch.no_grad():
-                x = self.encoder(torch.from_numpy(x).to(next(self.encoder.parameters()))).numpy(force=True)
-        return _moments(x, self.weights, self.biases, self.lean, offset, scale, *self.constants)
+    def encode(self, x: Array, offset: Array, scale: Array) -> Array | None:
+        """The encoder's features, if there is one."""
+        if self.encoder is None:
+            return None
+        with torch.no_grad():
+            images = torch.from_numpy(standardize(x, offset, scale)).to(next(self.encoder.parameters()))
+            return self.encoder(images).numpy(force=True)

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist, pdist
 
 from curiogym.curiosity.cdrm.density import MAX_DIMENSIONS, Density, Metric
-from curiogym.curiosity.cdrm.memory import Reservoir
+from curiogym.curiosity.cdrm.memory import Reservoir, describe
 
 
 def exact_count(queries, x, bandwidth=1.0):
@@ -19,6 +19,33 @@ def test_counts_of_rows_that_do_not_merge_are_exact():
     density.add(np.vstack([x, x]))
     assert density.size == len(x)
     np.testing.assert_allclose(density.count(queries), 2 * exact_count(queries, x), rtol=1e-4)
+
+
+@pytest.mark.parametrize("width", [1, 5, 12])
+def test_cells_merge_and_count_as_a_scan_of_all_centres_does(width):
+    # Eighths are exact in float32, so ties are true ties, and go to the oldest centre.
+    rng = np.random.default_rng(0)
+    x = (rng.integers(-2, 3, (3000, width)) / 8).cumsum(0) * (5 if width == 1 else 1)
+    centres, weights = [x[0]], [0]
+    for row in x:
+        distances = cdist([row], centres)[0]
+        if distances.min() <= Density.MIN_RADIUS:
+            weights[distances.argmin()] += 1
+        else:
+            centres.append(row)
+            weights.append(1)
+    density = Density(width, 4096)
+    for batch in np.split(x, 30):
+        density.add(batch)
+    assert density.size > 64
+    np.testing.assert_array_equal(density.rows[: density.size], centres)
+    np.testing.assert_array_equal(density.weights, weights)
+    queries = x[::30] + rng.normal(0, 0.3, (100, width))
+    distances = cdist(queries, centres)
+    kernel = (1 + distances**2 / 8) ** -4
+    np.testing.assert_allclose(density.count(queries, 0.1), (kernel * (kernel > 0.1)) @ weights, rtol=1e-4)
+    reach = np.median(distances.min(1))
+    np.testing.assert_array_equal(density.covers(queries, reach), distances.min(1) <= reach)
 
 
 def test_full_centres_coarsen_but_keep_all_mass_and_rare_rows():
@@ -61,3 +88,17 @@ def test_the_reservoir_is_uniform_over_the_stream():
     assert (reservoir.low[0], reservoir.high[0]) == (0, 199_999)
     shares = np.histogram(reservoir.kept, 10)[0] / len(reservoir.kept)
     assert shares == pytest.approx(0.1, abs=0.006)
+
+
+@pytest.mark.parametrize("fresh", [10, 5000])
+def test_joining_fresh_rows_leaves_a_full_reservoir_as_it_was(fresh):
+    reservoir, rng = Reservoir(1), np.random.default_rng(0)
+    reservoir.add(rng.random((40_000, 1)), rng)
+    kept, rows = reservoir.kept.copy(), rng.random((fresh, 1))
+    np.testing.assert_array_equal(reservoir.joined(rows), np.vstack([kept, rows]))
+    np.testing.assert_array_equal(reservoir.kept, kept)
+
+
+def test_columns_are_described_as_numpy_does_despite_an_offset():
+    rows = np.random.default_rng(0).normal(1e6, 1, (500, 9))[:, 2:]
+    np.testing.assert_allclose(describe(rows), [rows.mean(0), rows.std(0), rows.min(0), rows.max(0)])

@@ -15,14 +15,14 @@ def weight_after(*episodes):
 def test_the_normalizer_gives_z_scores_before_it_starts_to_forget():
     bonus, normalizer = np.random.default_rng(0).uniform(5, 6, 800), BonusNormalizer()
     for batch in np.split(bonus, 50):
-        normalizer.update(batch)
+        normalizer(batch, learn=True)
     np.testing.assert_allclose(normalizer(bonus), (bonus - bonus.mean()) / bonus.std())
 
 
 def test_the_normalizer_follows_a_bonus_that_shrinks():
     rng, normalizer = np.random.default_rng(0), BonusNormalizer()
     for size in [1.0] * 100 + [0.1] * 2000:
-        normalizer.update(size * rng.random(16))
+        normalizer(size * rng.random(16), learn=True)
     scores = normalizer(0.1 * rng.random(5000))
     assert (scores.mean(), scores.std()) == pytest.approx((0, 1), abs=0.07)
 
