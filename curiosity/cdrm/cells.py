@@ -32,26 +32,27 @@ def empty_cells(dimensions: int, capacity: int) -> Stores:
 
 
 @_inlined
-def _add_squares(point: Array, columns: Array, out: Array, done: int, run: int) -> int:
+def _add_squares(point: Array, columns: Array, out: Array, limit: float, done: int, run: int) -> int:
     """Adds dimensions from `done` on in whole runs, each in one pass over `out`. Returns how far it got."""
     while done + run <= len(point):
+        near = np.int32(0)
         for i in range(len(out)):
             total = out[i]
             for j in range(run):
                 total += (columns[done + j, i] - point[done + j]) ** 2
-            out[i] = total
-        done += run
+            out[i], near = total, np.int32(near | np.int32(total <= np.float32(limit)))
+        done = done + run if near else len(point)
     return done
 
 
 @_inlined
-def squared_distances(point: Array, columns: Array, out: Array) -> None:
-    """From `point` to the first `len(out)` columns."""
+def squared_distances(point: Array, columns: Array, out: Array, limit: float = 3e38) -> None:
+    """From `point` to the first `len(out)` columns. Stops short once all are past `limit`."""
     for i in range(len(out)):
         out[i] = 0
-    done = _add_squares(point, columns, out, 0, 8)
-    done = _add_squares(point, columns, out, done, 3)
-    _add_squares(point, columns, out, done, 1)
+    done = _add_squares(point, columns, out, limit, 0, 8)
+    done = _add_squares(point, columns, out, limit, done, 3)
+    _add_squares(point, columns, out, limit, done, 1)
 
 
 @_inlined
@@ -90,7 +91,7 @@ def _gaps(point: Array, boxes: Array, out: Array) -> None:
 @_kernel
 def count(points: Array, cells: Array, boxes: Array, sizes: Array, bandwidth: float, floor: float) -> Array:
     """The `kernel_sum` of each point over all cells."""
-    limit = 8 * bandwidth**2 * (max(floor, 1e-100) ** -0.25 - 1)
+    limit = 8.001 * bandwidth**2 * (max(floor, 1e-100) ** -0.25 - 1)  # just past the kernel's cut
     gaps, distances = np.empty((len(points), _used(sizes)), np.float32), np.empty(SLOTS, np.float32)
     for row in range(len(points)):
         _gaps(points[row], boxes, gaps[row])
@@ -98,7 +99,7 @@ def count(points: Array, cells: Array, boxes: Array, sizes: Array, bandwidth: fl
     for cell in range(gaps.shape[1]):
         for row in range(len(points)):
             if gaps[row, cell] <= limit:
-                squared_distances(points[row], cells[cell], distances)
+                squared_distances(points[row], cells[cell], distances, limit)
                 counts[row] += kernel_sum(distances, cells[cell, WEIGHT], bandwidth, floor)
     return counts
 
@@ -109,7 +110,7 @@ def _nearest(point: Array, cells: Array, gaps: Array, limit: float, distances: A
     home, place, oldest = -1, -1, math.inf
     for cell in range(len(gaps)):
         if gaps[cell] <= limit:
-            squared_distances(point, cells[cell], distances)
+            squared_distances(point, cells[cell], distances, limit)
             for slot in range(SLOTS):
                 if distances[slot] <= limit and (
                     distances[slot] < limit or cells[cell, NUMBER, slot] < oldest

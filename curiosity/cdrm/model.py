@@ -148,7 +148,7 @@ class CDRM(Estimator):
         self.reservoir.add(rows, self.rng)
         if self.reservoir.seen >= 1.5 * self.scaled_at:
             self._rescale()
-        self.density.add(np.ascontiguousarray(rows[:, : self.x_size]))
+        self.density.add(np.ascontiguousarray(x))
         if not self.focused:
             self.support.normalize(self.reservoir.kept[:, : self.x_size], self.reservoir.seen)
         return rows
