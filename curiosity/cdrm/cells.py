@@ -33,7 +33,7 @@ def empty_cells(dimensions: int, capacity: int) -> Stores:
 
 @_inlined
 def _add_squares(point: Array, columns: Array, out: Array, limit: float, done: int, run: int) -> int:
-    """Adds dimensions from `done` on in whole runs, each in one pass over `out`. Returns how far it got."""
+    """Adds dimensions from `done` on in whole runs, each in one pass over `out`. Returns where to go on."""
     while done + run <= len(point):
         near = np.int32(0)
         for i in range(len(out)):
@@ -41,18 +41,18 @@ def _add_squares(point: Array, columns: Array, out: Array, limit: float, done: i
             for j in range(run):
                 total += (columns[done + j, i] - point[done + j]) ** 2
             out[i], near = total, np.int32(near | np.int32(total <= np.float32(limit)))
-        done = done + run if near else len(point)
+        done = done + run if near else len(point) + 1
     return done
 
 
 @_inlined
-def squared_distances(point: Array, columns: Array, out: Array, limit: float = 3e38) -> None:
-    """From `point` to the first `len(out)` columns. Stops short once all are past `limit`."""
+def squared_distances(point: Array, columns: Array, out: Array, limit: float = 3e38) -> bool:
+    """From `point` to the first `len(out)` columns. Gives up with False once all are past `limit`."""
     for i in range(len(out)):
         out[i] = 0
     done = _add_squares(point, columns, out, limit, 0, 8)
     done = _add_squares(point, columns, out, limit, done, 3)
-    _add_squares(point, columns, out, limit, done, 1)
+    return _add_squares(point, columns, out, limit, done, 1) == len(point)
 
 
 @_inlined
@@ -98,8 +98,7 @@ def count(points: Array, cells: Array, boxes: Array, sizes: Array, bandwidth: fl
     counts = np.zeros(len(points))
     for cell in range(gaps.shape[1]):
         for row in range(len(points)):
-            if gaps[row, cell] <= limit:
-                squared_distances(points[row], cells[cell], distances, limit)
+            if gaps[row, cell] <= limit and squared_distances(points[row], cells[cell], distances, limit):
                 counts[row] += kernel_sum(distances, cells[cell, WEIGHT], bandwidth, floor)
     return counts
 
@@ -109,8 +108,7 @@ def _nearest(point: Array, cells: Array, gaps: Array, limit: float, distances: A
     """The cell and slot of the oldest nearest point within the squared distance `limit`, or -1 twice."""
     home, place, oldest = -1, -1, math.inf
     for cell in range(len(gaps)):
-        if gaps[cell] <= limit:
-            squared_distances(point, cells[cell], distances, limit)
+        if gaps[cell] <= limit and squared_distances(point, cells[cell], distances, limit):
             for slot in range(SLOTS):
                 if distances[slot] <= limit and (
                     distances[slot] < limit or cells[cell, NUMBER, slot] < oldest
@@ -122,11 +120,14 @@ def _nearest(point: Array, cells: Array, gaps: Array, limit: float, distances: A
 @_kernel
 def covered(points: Array, cells: Array, boxes: Array, sizes: Array, reach: float) -> Array:
     """Whether each point has a stored one within `reach`."""
-    found = np.empty(len(points), np.bool_)
+    found = np.zeros(len(points), np.bool_)
     gaps, distances = np.empty(_used(sizes), np.float32), np.empty(SLOTS, np.float32)
     for row in range(len(points)):
         _gaps(points[row], boxes, gaps)
-        found[row] = _nearest(points[row], cells, gaps, reach**2, distances)[0] >= 0
+        for cell in range(len(gaps)):
+            if gaps[cell] <= reach**2 and squared_distances(points[row], cells[cell], distances, reach**2):
+                found[row] = True
+                break
     return found
 
 
