@@ -20,9 +20,17 @@ from ..curiosity.bonuses.names import look_up
 from . import replay
 from .adapters import adapt
 from .policy import PlaceFeatures, StandardFeatures
+from .ppo import ScaleFreeCritic, tuned
 
 # On-policy `n_steps` are for 16 envs and off-policy `gradient_steps` for one: see `_for_envs`.
-_PPO = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3, "ent_coef": 0.01}
+_PPO = {
+    "n_steps": 128,
+    "batch_size": 256,
+    "n_epochs": 4,
+    "learning_rate": 1e-3,
+    "ent_coef": 0.01,
+    "gamma": 0.98,
+}
 _REPLAY = {"buffer_size": 200_000, "learning_starts": 1000, "batch_size": 128, "learning_rate": 1e-3}
 # The bonus explores, so random actions can soon become rare.
 _DQN = _REPLAY | {
@@ -50,9 +58,10 @@ ALGORITHMS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def algorithm_class(algorithm: str) -> type[BaseAlgorithm]:
+def algorithm_class(algorithm: str, stock_policy: bool = False) -> type[BaseAlgorithm]:
     """The class that `make_agent` builds for this name, whose `load` reads a saved agent."""
-    return resolve_name(_entry(algorithm)[0])
+    path, defaults = _entry(algorithm)
+    return tuned(resolve_name(path)) if defaults is _PPO and not stock_policy else resolve_name(path)
 
 
 def _entry(algorithm: str) -> tuple[str, dict[str, Any]]:
@@ -74,11 +83,11 @@ def make_agent(
     Args:
         algorithm: A key of `ALGORITHMS`.
         env: With a curiosity wrapper or without one; none is added.
-        stock_policy: Whether to leave the policy's inputs as SB3 has them.
+        stock_policy: Whether to leave the policy's inputs, its critic and its noise as SB3 has them.
         rescore: Whether an off-policy learner rescores the bonus when it samples, or keeps it as paid.
         **overrides: The constructor's arguments. They win over the defaults; `policy_kwargs` are merged.
     """
-    cls, defaults = algorithm_class(algorithm), _entry(algorithm)[1]
+    cls, defaults = algorithm_class(algorithm, stock_policy), _entry(algorithm)[1]
     if isinstance(env, gym.vector.VectorEnv):
         raise TypeError("SB3 takes no Gymnasium vector env; use VecCuriosity(make_vec_env(env_id, n_envs))")
     if not isinstance(env, VecEnv):
@@ -88,8 +97,9 @@ def make_agent(
     policy, policy_kwargs = _policy(env.observation_space, stock_policy or "policy" in overrides, off_policy)
     if "MlpLstmPolicy" in cls.policy_aliases:
         policy = policy.replace("Policy", "LstmPolicy")
-    if defaults is _PPO and not isinstance(env.action_space, spaces.Box):
-        defaults = defaults | {"ent_coef": 0.04}  # or it commits to the first branch that it finds
+    places = policy_kwargs.get("features_extractor_class") is PlaceFeatures
+    if defaults is _PPO and places and not isinstance(env.action_space, spaces.Box):
+        defaults = defaults | {"ent_coef": 0.04}  # or the cells commit to the first branch that is found
     arguments = {"policy": policy, **_for_envs(defaults, n_envs), **overrides}
     given = overrides.get("policy_kwargs") or {}
     arguments["policy_kwargs"] = ({} if "features_extractor_class" in given else policy_kwargs) | given
@@ -100,9 +110,13 @@ def make_agent(
     if cls is TD3 and isinstance(env.action_space, spaces.Box):
         calm = np.zeros(env.action_space.shape)
         arguments.setdefault("action_noise", OrnsteinUhlenbeckActionNoise(calm, calm + 0.5, dt=0.1))
+    if issubclass(cls, ScaleFreeCritic) and "optimizer_class" not in given:
+        arguments["policy_kwargs"].setdefault("optimizer_kwargs", {"eps": 1e-5, "fused": True})
     model = cls(env=env, **arguments)
     if isinstance(features := model.policy.features_extractor, PlaceFeatures):
         features.start_blank(model.policy)
+    if isinstance(model, ScaleFreeCritic):
+        nn.init.zeros_(model.policy.value_net.weight)  # random values would drown small returns
     return model
 
 

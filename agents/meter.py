@@ -27,6 +27,7 @@ class Tally:
     curve: list[Metrics] = field(default_factory=list)
     returns: list[float] = field(default_factory=list)
     successes: list[bool] = field(default_factory=list)
+    judged: bool = False
     episodes: int = 0
     solved_at: int | None = None
     visited_cells: list[int] = field(default_factory=list)
@@ -63,10 +64,11 @@ class Meter(BaseCallback):
         tally, task_return = self.tally, float(info["episode"]["r"])
         tally.episodes += 1
         tally.returns = [*tally.returns, task_return][-WINDOW:]
-        if (success := succeeded(self.settings, task_return, info)) is not None:
-            tally.successes = [*tally.successes, success][-WINDOW:]
-            if len(tally.successes) == WINDOW and fmean(tally.successes) >= SOLVED_SHARE:
-                tally.solved_at = tally.solved_at or self.num_timesteps
+        success = succeeded(self.settings, task_return, info)
+        tally.judged |= success is not None  # some envs say nothing when time runs out
+        tally.successes = [*tally.successes, bool(success)][-WINDOW:]
+        if len(tally.successes) == WINDOW and fmean(tally.successes) >= SOLVED_SHARE:
+            tally.solved_at = tally.solved_at or self.num_timesteps
 
     def measure(self) -> None:
         """Adds a row for the steps since the last one, if there are any."""
@@ -77,7 +79,7 @@ class Meter(BaseCallback):
             "steps": self.num_timesteps,
             "episodes": tally.episodes,
             "task_return": fmean(tally.returns) if tally.returns else None,
-            "success_rate": fmean(tally.successes) if tally.successes else None,
+            "success_rate": fmean(tally.successes) if tally.judged else None,
             "coverage": self._coverage(),
             "at_tv": None if self._at_tv is None else float(self._at_tv / steps),
             "masked": None if world is None else int(world.mask.masked.sum()),

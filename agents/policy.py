@@ -68,6 +68,7 @@ class PlaceFeatures(StandardFeatures):
     bias: Tensor
     gain: Tensor
     emphasis: Tensor
+    watching: Tensor
 
     def __init__(self, observation_space: spaces.Box) -> None:
         super().__init__(observation_space, extra=self.CELLS)
@@ -77,11 +78,12 @@ class PlaceFeatures(StandardFeatures):
         self.register_buffer("bias", torch.zeros(self.CELLS))
         self.register_buffer("gain", torch.zeros(()))
         self.register_buffer("emphasis", torch.full((len(self.mean),), 0.5))
-        self.watched: list[Tensor] | None = []
+        self.register_buffer("watching", torch.tensor(True))
+        self.watched: list[Tensor] = []
 
     def forward(self, observations: Tensor) -> Tensor:  # type: ignore[override]
         flat = observations.flatten(1)
-        if self.watched is not None and not self.training:
+        if not self.training and self.watching:
             self._watch(flat, self.watched)
         # Minus the squared distances, relative to the nearest cell's. The floor keeps clear of denormals.
         nearness = torch.addmm(self.bias, flat - self.middle, self.places)
@@ -97,11 +99,10 @@ class PlaceFeatures(StandardFeatures):
     def _watch(self, flat: Tensor, watched: list[Tensor]) -> None:
         if not watched or flat.shape == watched[0].shape:
             watched.append(flat.detach().cpu().clone())
-        if self.gain or self.batches > self.WATCH:  # a trained policy, loaded from a file
-            self.watched = None
-        elif len(watched) >= max(16, self.WATCH / len(watched[0])):
+        if len(watched) >= max(16, self.WATCH / len(watched[0])):
             self._place(torch.stack(watched))
-            self.watched = None
+            self.watching.fill_(False)
+            watched.clear()
 
     def _place(self, path: Tensor) -> None:
         """Spreads the cells over the smooth features of a `(steps, envs, features)` path."""
@@ -112,7 +113,8 @@ class PlaceFeatures(StandardFeatures):
         if not 0 < (dimensions := int(smooth.sum())) <= self.MAX_SMOOTH:
             return
         low, high = (torch.tensor(bound).float() for bound in self.bounds)
-        tight = high - low < 1000 * step  # bounds are often infinite, or far too wide
+        # Bounds are often infinite or far too wide, and `VecNormalize` leaves them in the old units.
+        tight = (high - low < 1000 * step) & ((low <= path) & (path <= high)).all(0).all(0)
         reach = torch.where(tight, (high - low) / 2, 25 * step)[smooth]
         self.middle.copy_(torch.where(tight, (high + low) / 2, path.mean((0, 1))))
         centres = 2 * torch.quasirandom.SobolEngine(dimensions).draw(self.CELLS) - 1

@@ -164,7 +164,7 @@ class Curiosity:
         """The weight in force now."""
         weight, decay_steps = self.settings.weight, self.settings.decay_steps
         if weight is None:
-            weight = self.task_scale.weight if self.settings.task_weight else TaskScale.BOLD
+            weight = self.task_scale.weight if self.settings.task_weight else TaskScale.ALONE
         elif callable(weight):
             weight = float(weight(self.steps))
             if not math.isfinite(weight):

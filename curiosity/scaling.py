@@ -8,7 +8,7 @@ import numpy as np
 from .transitions import Array
 
 HORIZON = 2048
-CLIP = 3.0
+CLIP = 10.0
 
 
 @numba.njit(cache=True, error_model="numpy")
@@ -57,13 +57,10 @@ class TaskScale:
     task then teaches nothing. Once returns differ, it steps back to a small share of that.
     """
 
-    CAUTIOUS = 0.05
-    """The weight before any reward. More would leave values that outshine the first one..."""
-    PATIENCE = 25_000
-    BOLD = 0.3
-    """...but explores better, so the weight grows to this if none has come after PATIENCE steps."""
+    ALONE = 0.3
+    """The weight in pure exploration."""
     SPARSE = 0.01
-    """The weight that a rare reward of 1 gives."""
+    """The weight that a rare reward of 1 gives, and so before any. More would outshine the first one."""
     FLOOR = 0.03
     EPISODES = 50
 
@@ -88,6 +85,6 @@ class TaskScale:
     @property
     def weight(self) -> float:
         if not self.peak:
-            return min(self.CAUTIOUS * max(self.count / self.PATIENCE, 1) ** 2, self.BOLD)
+            return self.SPARSE
         dense = self.total / self.count * max(self.stuck**4, self.FLOOR)
         return max(dense, self.SPARSE * self.peak * max(self.stuck, self.FLOOR))

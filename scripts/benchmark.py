@@ -2,13 +2,25 @@
 
 import os
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
+from gymnasium.spaces import Discrete
+
 from ..agents import RunSettings, sweep
+from ..agents.tasks import make_env
 from ..curiosity.bonuses.names import look_up
+from ..curiosity.estimator import require_counts
 from .flags import print_table, progress_bar
 from .report import markdown, plot_curves, summarize, table_cells
 from .suites import SUITES
+
+CONTROLS = {
+    "network-free": "NetworkFree",
+    "no-confidence": "NoConfidence",
+    "no-episodic": "NoEpisodic",
+    "no-lifelong": "NoLifelong",
+}
 
 
 @dataclass(frozen=True)
@@ -16,23 +28,33 @@ class Benchmark:
     """Compare how bonuses explore, with one policy and one budget. Finished runs are kept.
 
     Attributes:
-        suites: Any of room, example, maze, hard-maze, hard-rooms, pixels, car, door-key, multi-room, dense.
-        methods: A bonus; `none`; `unmasked`; `network-free`; `stock`, which is CDRM with SB3's own policy;
-            or `peer:NAME:WEIGHT` for one of RLeXplore's.
+        suites: Any of room, example, maze, hard-maze, hard-rooms, pixels, car, sac-car, door-key,
+            multi-room, dense, held-out.
+        tasks: Only the tasks of these names.
+        methods: A bonus; `none`; `random` actions; `peer:NAME:WEIGHT` for one of RLeXplore's; or CDRM
+            changed to be `unmasked`, `network-free`, `no-confidence`, `no-episodic`, `no-lifelong`, or
+            `stock`, with SB3's own policy.
         seeds: The number of seeds.
-        first_seed: Seeds below 200 were used for tuning.
+        first_seed: Seeds below 300 were used for tuning.
         workers: The number of local processes.
         ignore_code_changes: Keep finished runs even if the code has changed since.
         out: The folder for the runs, and for each suite's table and curves.
     """
 
     suites: tuple[str, ...] = ("room",)
+    tasks: tuple[str, ...] = ()
     methods: tuple[str, ...] = ("cdrm", "unmasked", "none")
     seeds: int = 5
-    first_seed: int = 200
+    first_seed: int = 300
     workers: int = min(os.cpu_count() or 1, 8)
     ignore_code_changes: bool = False
     out: Path = Path("runs/benchmark")
+
+    def __post_init__(self) -> None:
+        require_counts(seeds=self.seeds)
+        known = {task: None for name in self.suites for task in look_up("suite", name, SUITES).tasks}
+        for task in self.tasks:
+            look_up("task", task, known)
 
 
 def with_method(task: RunSettings, method: str) -> RunSettings:
@@ -40,26 +62,33 @@ def with_method(task: RunSettings, method: str) -> RunSettings:
     match method.split(":"):
         case ["unmasked"]:
             return replace(task, curiosity={"mask": False})
-        case ["network-free"]:
-            return replace(task, bonus=f"{__package__}.control:NetworkFree")
+        case [name] if name in CONTROLS:
+            return replace(task, bonus=f"{__package__}.control:{CONTROLS[name]}")
         case ["stock"]:
             return replace(task, policy="stock")
+        case ["random"]:  # an off-policy learner acts uniformly at random until it starts to learn
+            algorithm = "dqn" if isinstance(make_env(task).action_space, Discrete) else "td3"
+            idle = {"learning_starts": 2 * task.steps, "buffer_size": 1}
+            return replace(task, bonus="none", algorithm=algorithm, algorithm_kwargs=idle)
         case ["peer", name, weight]:
             callback = f"{__package__}.peer:PeerCallback({name!r}, {float(weight)}, standardize=True)"
             return replace(task, bonus="none", callbacks=(callback,))
+        case ["peer", *_]:
+            raise ValueError(f"expected peer:NAME:WEIGHT, such as peer:rnd:0.01, got {method!r}")
     return replace(task, bonus=method)
 
 
 def main(settings: Benchmark) -> None:
     """Runs each suite, and prints and writes its table."""
-    for name, suite in [(name, look_up("suite", name, SUITES)) for name in settings.suites]:
+    seeds = range(settings.first_seed, settings.first_seed + settings.seeds)
+    for name in settings.suites:
         runs, labels = [], {}
-        for task_name, task in suite.tasks.items():
-            for method in settings.methods:
-                for seed in range(settings.first_seed, settings.first_seed + settings.seeds):
-                    runs.append(replace(with_method(task, method), seed=seed))
-                    labels[runs[-1].to_json()] = task_name, method
-        _report(name, runs, labels, settings)
+        for (task_name, task), method, seed in product(SUITES[name].tasks.items(), settings.methods, seeds):
+            if task_name in settings.tasks or not settings.tasks:
+                runs.append(replace(with_method(task, method), seed=seed))
+                labels[runs[-1].to_json()] = task_name, method
+        if runs:
+            _report(name, runs, labels, settings)
 
 
 def _report(

@@ -88,11 +88,17 @@ def _groups(results: Sequence[RunResult], label: Label | None) -> dict[tuple[str
     return groups
 
 
-def scores(runs: Iterable[RunResult], metric: str) -> list[float]:
+def _judged(runs: Sequence[RunResult]) -> Sequence[RunResult]:
+    """The seeds of one experiment, if any says how it fared. An env may keep silent about failure."""
+    return runs if any(run.final["success_rate"] is not None for run in runs) else []
+
+
+def scores(runs: Sequence[RunResult], metric: str) -> list[float]:
     """Each run's final value, where it has one. In `steps_to_solve`, an unsolved run counts as its budget."""
     if metric == "steps_to_solve":
-        judged = (run for run in runs if run.final["success_rate"] is not None)
-        return [run.final["solved_at"] or run.settings.steps for run in judged]
+        return [run.final["solved_at"] or run.settings.steps for run in _judged(runs)]
+    if metric == "success_rate":
+        return [run.final[metric] or 0.0 for run in _judged(runs)]
     return [value for run in runs if (value := run.final[metric]) is not None]
 
 
@@ -116,7 +122,7 @@ def summarize(
 
 def _row(task: str, method: str, strata: list[list[RunResult]], metrics: Sequence[str]) -> dict[str, Any]:
     runs = [run for stratum in strata for run in stratum]
-    solved = [run.final["solved_at"] is not None for run in runs if run.final["success_rate"] is not None]
+    solved = [run.final["solved_at"] is not None for stratum in strata for run in _judged(stratum)]
     row: dict[str, Any] = {"task": task, "method": method, "runs": len(runs)}
     row["solved"] = float(np.mean(solved)) if solved else None
     for metric in metrics:

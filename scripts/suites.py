@@ -75,10 +75,30 @@ _ROOM_MAP = """
 #########################
 """
 ROOM = _run("curiogym/Room-v0", 150_000, env_kwargs={"text_map": _ROOM_MAP, "tv_channels": 24})
-_SPARSE_CAR = _run("MountainCar-v0", 120_000, wrappers=(f"{__name__}:SparseReward",), success_return=1.0)
+_SPARSE_CAR = _run("MountainCar-v0", 100_000, wrappers=(f"{__name__}:SparseReward",), success_return=1.0)
+_SAC_CAR = _run(
+    "MountainCarContinuous-v0",
+    24_000,
+    algorithm="sac",
+    algorithm_kwargs={"policy_kwargs": {"net_arch": [64, 64]}},
+    n_envs=1,
+    success_return=50.0,  # only the flag pays, with 100
+)
 _MINIGRID_TV = {"idle_action": 6, "brightest": 10}
 _COVERAGE = "coverage", "at_tv_late", "masked"
 _SOLVING = "steps_to_solve", "masked"
+
+# No default was chosen with an eye on these.
+_HELD_OUT = {
+    "new maze": _maze(maze_seed=11, tv="flash", actions="continuous"),
+    "slippery maze": _maze(maze_seed=12, tv="two-mode", slip=0.2),
+    "new pixel maze": replace(_maze(maze_seed=13, rooms=3, tv="static", observation="pixels"), steps=40_000),
+    "sparse Acrobot": replace(_SPARSE_CAR, env="Acrobot-v1", tv="remote", stop_when_solved=True),
+    "KeyCorridor": _run(
+        "MiniGrid-KeyCorridorS3R2-v0", 200_000, tv="remote", tv_kwargs=_MINIGRID_TV, stop_when_solved=True
+    ),
+    "dense Acrobot": _run("Acrobot-v1", 60_000),
+}
 
 SUITES = {
     "room": Suite({"Room": ROOM}, ("success_rate", "steps_to_solve", "at_tv_late")),
@@ -105,11 +125,12 @@ SUITES = {
     ),
     "pixels": Suite({"pixel maze": replace(_maze(rooms=3, observation="pixels"), steps=40_000)}, _COVERAGE),
     "car": Suite(_with_tvs("sparse MountainCar", _SPARSE_CAR), _SOLVING),
+    "sac-car": Suite(_with_tvs("MountainCarContinuous", _SAC_CAR), _SOLVING),
     "door-key": Suite(
-        _with_tvs("DoorKey-8x8", _run("MiniGrid-DoorKey-8x8-v0", 200_000), **_MINIGRID_TV), _SOLVING
+        _with_tvs("DoorKey-8x8", _run("MiniGrid-DoorKey-8x8-v0", 180_000), **_MINIGRID_TV), _SOLVING
     ),
     "multi-room": Suite(
-        _with_tvs("MultiRoom-N6", _run("MiniGrid-MultiRoom-N6-v0", 1_000_000), **_MINIGRID_TV), _SOLVING
+        _with_tvs("MultiRoom-N6", _run("MiniGrid-MultiRoom-N6-v0", 400_000), **_MINIGRID_TV), _SOLVING
     ),
     "dense": Suite(
         {
@@ -119,4 +140,5 @@ SUITES = {
         },
         ("task_return",),
     ),
+    "held-out": Suite(_HELD_OUT, ("coverage", "steps_to_solve", "task_return", "masked")),
 }

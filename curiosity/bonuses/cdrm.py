@@ -59,7 +59,7 @@ class Visits:
     """1 / (1 + visits to the state reached), over the last steps of this episode, in the density's metric."""
 
     CAPACITY = 512
-    BANDWIDTH = 0.4
+    BANDWIDTH = 0.8
 
     def __init__(self, n_envs: int, density: Density) -> None:
         self.density = density

@@ -36,7 +36,5 @@ def test_the_weight_matches_a_task_that_teaches_nothing_and_steps_back_once_it_d
 
 def test_a_rare_reward_outweighs_the_bonus():
     nothing, goal = [0.0] * 200, [0.0] * 199 + [7.0]
-    assert weight_after(nothing) == 0.05
-    assert weight_after(*[nothing] * 250) == pytest.approx(0.2)
-    assert weight_after(*[nothing] * 500) == 0.3
+    assert weight_after(*[nothing] * 500) == 0.01
     assert weight_after(*[nothing] * 20, goal) == pytest.approx(0.07, rel=0.05)
