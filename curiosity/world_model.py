@@ -41,6 +41,9 @@ class WorldModel:
         self.problem = problem
         self.cdrm = CDRM(problem.rng, device=str(problem.device), **ONLINE | settings)
         self.cdrm.start((problem.obs_size + problem.action_size,), (problem.obs_size,))
+        # Among many features the action would be drowned out, and with it the remote that works a TV.
+        loudness = np.clip(1.2 * (problem.obs_size / problem.action_size) ** 0.5, 1, 8)
+        self.cdrm.emphasis = np.repeat([0.6, loudness], [problem.obs_size, problem.action_size])
         self.mask = NoiseMask(problem.observations.names, problem.protected | (not masking))
         self.steps = self.reviewed_at = self.focused_at = 0
         self.training_due = 1.0
@@ -56,8 +59,10 @@ class WorldModel:
             # Judged before the model trains on them, so that memorised noise cannot pass for signal.
             self.mask.observe(batch, *self.cdrm.moments(x)[:2])
         self.steps += len(batch)
-        if self._review() or self.steps >= 1.5 * self.focused_at:
+        if (remasked := self._review()) or self.steps >= 1.5 * self.focused_at:
             self._focus(np.hstack([x, change]))
+        if remasked:
+            self.cdrm.density.refine()
         rows = self.cdrm.remember(x, change)
         # A gradient step for every 32 transitions at first, as the mask waits for it, and later every 512.
         self.training_due += len(batch) / min(max(self.steps / 64, 32), 512)

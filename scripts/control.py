@@ -1,9 +1,11 @@
-"""The default bonus without its network: what CDRM must beat to earn its cost."""
+"""The default bonus with a part taken out: what it must beat for that part to earn its cost."""
+
+from typing import Any
 
 import numpy as np
 
 from ..curiosity import Bonus, Problem, Transitions
-from ..curiosity.bonuses.cdrm import Visits
+from ..curiosity.bonuses.cdrm import CDRMBonus, Visits
 from ..curiosity.cdrm.density import Density
 from ..curiosity.cdrm.memory import Reservoir
 from ..curiosity.cdrm.model import KERNEL_FLOOR
@@ -11,6 +13,27 @@ from ..curiosity.mask import NoiseMask
 from ..curiosity.metric import choose_metric
 from ..curiosity.transitions import Array
 from ..curiosity.world_model import ONLINE, WorldModel
+
+
+class NoEpisodic(CDRMBonus):
+    def episodic(self, n_envs: int) -> Any:
+        return None
+
+
+class NoLifelong(CDRMBonus):
+    def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
+        return np.ones(len(batch)), {}
+
+
+class NoConfidence(CDRMBonus):
+    """The network sets the mask, but EU comes from the density alone."""
+
+    def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
+        return _rarity(self.world.cdrm.density, batch), {}
+
+
+def _rarity(density: Density, batch: Transitions) -> Array:
+    return (1 + density.count(np.hstack([batch.next_obs, batch.action]), KERNEL_FLOOR)) ** -0.25
 
 
 class NetworkFree(Bonus):
@@ -25,7 +48,7 @@ class NetworkFree(Bonus):
         self.reviewed_at = self.focused_at = 0
 
     def score(self, batch: Transitions) -> Array:
-        return (1 + self.density.count(np.hstack([batch.next_obs, batch.action]), KERNEL_FLOOR)) ** -0.25
+        return _rarity(self.density, batch)
 
     def update(self, batch: Transitions) -> dict[str, float]:
         x = np.hstack([batch.obs, batch.action], dtype=float)
@@ -40,9 +63,11 @@ class NetworkFree(Bonus):
         obs, action, change = np.split(self.reservoir.kept, [size, -size], axis=1)
         noisy = np.array([_is_uncorrelated(*columns) for columns in zip(obs.T, change.T, strict=True)])
         noisy &= change[:, ~noisy].any()
-        if (noisy != self.mask.masked).any() or self.reviewed_at >= 1.5 * self.focused_at:
+        if (remasked := (noisy != self.mask.masked).any()) or self.reviewed_at >= 1.5 * self.focused_at:
             self.mask.masked, self.focused_at = noisy, self.reviewed_at
             self.density.focus(choose_metric(obs, action, change, self.mask))
+        if remasked:
+            self.density.refine()
 
     def episodic(self, n_envs: int) -> Visits:
         return Visits(n_envs, self.density)

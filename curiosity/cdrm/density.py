@@ -91,6 +91,11 @@ class Density:
         self.metric = metric
         self._rebuild(-1.0)
 
+    def refine(self) -> None:
+        """Goes back to the finest radius, for a metric that no longer sees the noise that widened it."""
+        self.radius = self.MIN_RADIUS
+        self._rebuild(self.radius**2)
+
     def count(self, x: Array, floor: float = 0.0, share: float = 1.0) -> Array:
         """About how many rows have been seen within this share of a bandwidth of each row of `x`."""
         return cells.count(self.metric(x), *self.cells, share * self.bandwidth, floor)
@@ -117,7 +122,7 @@ class Density:
         self._take(rows, weights, limit)
 
     def _coarsen(self) -> None:
-        # Try the present radius and a smaller one first: a new mask may have made many centres alike.
+        # Try the present radius and a smaller one first: a new metric may have made many centres alike.
         self.radius = max(self.MIN_RADIUS, self.radius / self.GROWTH) / self.GROWTH
         while self.size > 0.7 * len(self.rows):
             self.radius *= self.GROWTH

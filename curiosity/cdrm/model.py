@@ -120,6 +120,7 @@ class CDRM(Estimator):
         self.support, self.kde = Support(self.density), KernelDensity()
         self.x_size = x_size
         self.mean, self.scale = np.zeros(x_size + y_size), np.ones(x_size + y_size)
+        self.emphasis = np.ones(x_size)
         self.heeded = np.full(y_size, 1 / y_size)
         self.focused = False
         self.scaled_at = 0
@@ -161,6 +162,7 @@ class CDRM(Estimator):
             self.mean[inputs], self.scale[inputs] = rows[:, inputs].mean(), rows[:, inputs].std() or 1.0
         if not self.focused:
             self.support.calibrate(rows[:, inputs], self.mean[inputs], self.scale[inputs])
+        self.scale[inputs] /= self.emphasis
         if not self.settings.closed_form:
             self.kde.calibrate(rows[:, inputs], self.settings.bandwidth)
 
