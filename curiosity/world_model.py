@@ -65,7 +65,7 @@ class WorldModel:
             self.cdrm.density.refine()
         rows = self.cdrm.remember(x, change)
         # A gradient step for every 32 transitions at first, as the mask waits for it, and later every 512.
-        self.training_due += len(batch) / min(max(self.steps / 64, 32), 512)
+        self.training_due += len(batch) / min(max(self.steps / 40, 32), 512)
         if self.training_due >= 1:
             self.cdrm.train(rows, int(self.training_due))
             self.training_due %= 1

@@ -44,7 +44,7 @@ class NetworkFree(Bonus):
         self.density = Density(inputs, ONLINE["centres"])
         self.reservoir = Reservoir(inputs + problem.obs_size)
         self.mask = NoiseMask(problem.observations.names, problem.protected)
-        self.mask.reach[:] = 1e30
+        self.mask.deviation[:] = 1e30
         self.reviewed_at = self.focused_at = 0
 
     def score(self, batch: Transitions) -> Array:
