@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numba
 import numpy as np
 
+from .habits import Habits
 from .transitions import Array, Transitions
 
 logger = logging.getLogger(__name__)
@@ -55,18 +56,6 @@ def _accumulate(
             moments[kind, d, i, j] = kept * moments[kind, d, i, j] + sums[kind, i, j]
 
 
-@numba.njit(cache=True, fastmath=True)
-def _follow(middle: Array, deviation: Array, changes: Array, before: Array, after: Array) -> None:
-    """Tracks the mean of what each feature changes to, and the mean distance from it: spikes hardly move that."""
-    for row in range(len(after)):
-        for d in range(len(middle)):
-            moved = after[row, d] != before[row, d]
-            changes[d] += moved
-            rate = moved / min(max(changes[d], 1), MEMORY)
-            middle[d] += rate * (after[row, d] - middle[d])
-            deviation[d] += rate * (abs(after[row, d] - middle[d]) - deviation[d])
-
-
 def _explained(moments: Array) -> Array:
     """The share of the change that is foreseen, of what a line through the feature's own value leaves.
 
@@ -86,25 +75,24 @@ def _explained(moments: Array) -> Array:
 class NoiseMask:
     """Masks a feature when, where its AU is high, the model's mean explains next to nothing of its change.
 
-    High AU alone is no proof: what is unlearned or out of sight has it too. And the mask holds everywhere,
-    because an agent farms the leaks of a local one.
+    High AU alone is no proof: what is unlearned or out of sight has it too. An agent farms any leak, so a
+    verdict holds everywhere, save for changes that the noise cannot make: see `Habits`.
 
     Attributes:
         noisy: Which features are noise.
         masked: The same, unless that would leave nothing to explore.
         changes: How often each has changed.
+        habits: What is usual for each.
     """
 
     EVIDENCE = 80
     """The effective number of changes that a verdict needs."""
-    BAND = 7.5
-    """A masked feature still counts beyond this many mean deviations: 6 standard ones of normal noise."""
 
     def __init__(self, names: Sequence[str], protected: Array) -> None:
         self.names, self.protected = tuple(names), protected
         self.noisy, self.masked = np.zeros((2, len(names)), bool)
         self.changes = np.zeros(len(names))
-        self.middle, self.deviation, self.moves = np.zeros((3, len(names)))
+        self.habits = Habits(len(names))
         self.squares = np.zeros(len(names))
         self.moments = np.zeros((2, len(names), 5, 5))
         self.previous = np.zeros((0, len(names)))
@@ -118,7 +106,7 @@ class NoiseMask:
             self.previous = np.pad(self.previous, ((0, new_envs), (0, 0)))
         terms = batch.obs - self.origin, batch.next_obs - batch.obs, expected, aleatoric
         _accumulate(self.moments, self.changes, self.squares, self.previous, batch.env, *terms)
-        _follow(self.middle, self.deviation, self.moves, batch.obs, batch.next_obs)
+        self.habits.observe(batch)
 
     def review(self) -> bool:
         """Sets and lifts masks on the evidence so far. Returns whether any changed."""
@@ -126,7 +114,8 @@ class NoiseMask:
         # A TV that switches on and off is partly foreseen. It shows in that the model knows when the
         # feature will change, but not to what.
         sureness = self.moments[1, :, ONE, ONE] / self.moments[0, :, ONE, ONE].clip(1e-300)
-        to_mask = (sureness > 0.68 + 2.5 * when_changed) | ((overall < 0.004) & (self.changes >= MEMORY))
+        is_tv = (when_changed < 0.1) & (sureness > 0.68 + 1.5 * when_changed)
+        to_mask = is_tv | ((overall < 0.004) & (self.changes >= MEMORY))
         # Lifting takes clear evidence, or the mask would flicker, and go as soon as the agent left the TV.
         to_lift = (overall > 0.5) | ((when_changed > 0.3) & (overall > 0.04))
         noise = to_mask | (self.noisy & ~to_lift)
@@ -138,11 +127,13 @@ class NoiseMask:
             logger.info("%s %s", "masked" if masked[feature] else "unmasked", self.names[feature])
         changed = (noise != self.noisy).any() or (masked != self.masked).any()
         self.noisy, self.masked = noise, masked
+        jump = np.sqrt(self.moments[1, :, CHANGE, CHANGE] / self.moments[1, :, ONE, ONE].clip(1e-300))
+        self.habits.set_jumps(jump * masked)
         return bool(changed)
 
     def bands(self, centre: Array | float) -> tuple[Array, Array]:
         """The range of each masked feature's noise, and `centre` twice for the others."""
-        middle, reach = np.where(self.masked, self.middle, centre), self.masked * self.BAND * self.deviation
+        middle, reach = np.where(self.masked, self.habits.middle, centre), self.masked * self.habits.reach
         return middle - reach, middle + reach
 
     def apply(self, features: Array) -> Array:

@@ -42,8 +42,8 @@ class WorldModel:
         self.cdrm = CDRM(problem.rng, device=str(problem.device), **ONLINE | settings)
         self.cdrm.start((problem.obs_size + problem.action_size,), (problem.obs_size,))
         # Among many features the action would be drowned out, and with it the remote that works a TV.
-        loudness = np.clip(1.2 * (problem.obs_size / problem.action_size) ** 0.5, 1, 8)
-        self.cdrm.emphasis = np.repeat([0.6, loudness], [problem.obs_size, problem.action_size])
+        loudness = np.clip(1.5 * (problem.obs_size / problem.action_size) ** 0.5, 1, 8)
+        self.cdrm.emphasis = np.repeat([1, loudness], [problem.obs_size, problem.action_size])
         self.mask = NoiseMask(problem.observations.names, problem.protected | (not masking))
         self.steps = self.reviewed_at = self.focused_at = 0
         self.training_due = 1.0
@@ -51,6 +51,25 @@ class WorldModel:
     def uncertainty(self, obs: Array, action: Array) -> tuple[Array, Array]:
         """EU `(n,)` over the unmasked features, and AU `(n, obs_size)` of the next observation."""
         return self.cdrm.uncertainty(side_by_side(obs, action))
+
+    def assess(self, batch: Transitions) -> tuple[Array, Array]:
+        """The `uncertainty` of the states reached, in which features that crept count."""
+        x, reached = side_by_side(batch.next_obs, batch.action), self.reached(batch)
+        return self.cdrm.uncertainty(
+            x, x if reached is batch.next_obs else side_by_side(reached, batch.action)
+        )
+
+    def reached(self, batch: Transitions) -> Array:
+        """The next observations to count. A masked feature that crept is lifted out of its noise's band.
+
+        It crept if it moved a little where the model's AU for it is low: it is noise elsewhere, not here.
+        """
+        if (crept := self.mask.habits.creeps(batch)) is None:
+            return batch.next_obs
+        limits = self.mask.habits.limits
+        crept &= self.cdrm.moments(side_by_side(batch.obs, batch.action))[1] < limits
+        metric = self.cdrm.density.metric
+        return (batch.next_obs + crept * (metric.high - metric.low)[: len(limits)]).astype(np.float32)
 
     def update(self, batch: Transitions) -> dict[str, float]:
         """Learns from new transitions, and now and then reviews the mask and the metric."""
@@ -64,6 +83,8 @@ class WorldModel:
         if remasked:
             self.cdrm.density.refine()
         rows = self.cdrm.remember(x, change)
+        if (reached := self.reached(batch)) is not batch.next_obs:
+            self.cdrm.density.add(side_by_side(reached, batch.action)[(reached != batch.next_obs).any(1)])
         # A gradient step for every 32 transitions at first, as the mask waits for it, and later every 512.
         self.training_due += len(batch) / min(max(self.steps / 40, 32), 512)
         if self.training_due >= 1:

@@ -44,7 +44,7 @@ class NetworkFree(Bonus):
         self.density = Density(inputs, ONLINE["centres"])
         self.reservoir = Reservoir(inputs + problem.obs_size)
         self.mask = NoiseMask(problem.observations.names, problem.protected)
-        self.mask.deviation[:] = 1e30
+        self.mask.habits.deviation[:] = 1e30
         self.reviewed_at = self.focused_at = 0
 
     def score(self, batch: Transitions) -> Array:
@@ -70,7 +70,7 @@ class NetworkFree(Bonus):
             self.density.refine()
 
     def episodic(self, n_envs: int) -> Visits:
-        return Visits(n_envs, self.density)
+        return Visits(n_envs, self.density, lambda batch: batch.next_obs)
 
 
 def _is_uncorrelated(value: Array, change: Array) -> bool:

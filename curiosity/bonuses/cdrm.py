@@ -1,6 +1,6 @@
 """The default bonus: CDRM's epistemic uncertainty about the state reached, with its noise masked."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numba
 import numpy as np
@@ -61,8 +61,8 @@ class Visits:
     CAPACITY = 512
     BANDWIDTH = 0.8
 
-    def __init__(self, n_envs: int, density: Density) -> None:
-        self.density = density
+    def __init__(self, n_envs: int, density: Density, reached: Callable[[Transitions], Array]) -> None:
+        self.density, self.reached = density, reached
         self.rows = np.zeros((n_envs, self.CAPACITY, density.rows.shape[1]), np.float32)
         self.lengths = np.zeros(n_envs, np.int64)
         self._embed()
@@ -77,7 +77,9 @@ class Visits:
         if self.metric is not self.density.metric:
             self._embed()
         stores = self.rows, self.trails, self.lengths
-        return _visit(batch.next_obs, batch.action, batch.env, self.metric.arrays, *stores, self.BANDWIDTH)
+        return _visit(
+            self.reached(batch), batch.action, batch.env, self.metric.arrays, *stores, self.BANDWIDTH
+        )
 
     def clear(self, envs: Array) -> None:
         self.lengths[envs] = 0
@@ -93,7 +95,7 @@ class CDRMBonus(Bonus):
         self.world = WorldModel(problem, self.masking)
 
     def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
-        epistemic, aleatoric = self.world.uncertainty(batch.next_obs, batch.action)
+        epistemic, aleatoric = self.world.assess(batch)
         score, overall = _assess(epistemic, aleatoric)
         return score, {"epistemic": epistemic, "aleatoric": overall}
 
@@ -104,4 +106,4 @@ class CDRMBonus(Bonus):
         return self.world.update(batch)
 
     def episodic(self, n_envs: int) -> Visits:
-        return Visits(n_envs, self.world.cdrm.density)
+        return Visits(n_envs, self.world.cdrm.density, self.world.reached)

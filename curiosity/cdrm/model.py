@@ -63,6 +63,7 @@ def _epistemic(count: Array, peak: Array, heeded: Array, alpha: float) -> Array:
 @numba.njit(cache=True)
 def _focused_uncertainty(
     x: Array,
+    counted: Array,
     summary: tuple,
     metric: tuple,
     stores: cells.Stores,
@@ -72,7 +73,7 @@ def _focused_uncertainty(
 ) -> tuple[Array, Array]:
     """One call, since between an agent's steps caches are cold and each call costs more than its work."""
     _, aleatoric, peak = moments(x, *summary)
-    count = cells.count(embed(x, *metric), *stores, bandwidth, KERNEL_FLOOR)
+    count = cells.count(embed(counted, *metric), *stores, bandwidth, KERNEL_FLOOR)
     return _epistemic(count, peak, heeded, alpha), aleatoric
 
 
@@ -212,12 +213,16 @@ class CDRM(Estimator):
     def _summary(self, x: Array) -> tuple:
         return self.summary.encode(x, self.mean, self.scale), self.mean, self.scale, self.summary.network
 
-    def uncertainty(self, x: Array) -> tuple[Array, Array]:
-        """EU `(n,)` and the network's AU `(n, k)` for unchecked rows: `predict` without the search."""
+    def uncertainty(self, x: Array, counted: Array | None = None) -> tuple[Array, Array]:
+        """EU `(n,)` and the network's AU `(n, k)` for unchecked rows: `predict` without the search.
+
+        A focused model takes the density at the rows of `counted`, if they are given.
+        """
         density, alpha = self.density, self.settings.alpha
         if self.focused:
             counting = density.metric.arrays, density.cells, density.bandwidth
-            return _focused_uncertainty(x, self._summary(x), *counting, self.heeded, alpha)
+            counted = x if counted is None else counted
+            return _focused_uncertainty(x, counted, self._summary(x), *counting, self.heeded, alpha)
         _, aleatoric, peak = self.moments(x)
         count = self.support.count(x, self.reservoir.low[: self.x_size], self.reservoir.high[: self.x_size])
         return _epistemic(count, peak, self.heeded, alpha), aleatoric

@@ -107,7 +107,7 @@ def test_the_defaults_fit_the_number_of_envs(n_envs):
 
 def test_overrides_win_and_policy_kwargs_are_merged():
     model = make_agent("PPO", "MountainCar-v0", n_steps=10, policy_kwargs={"net_arch": [3]})
-    assert (type(model), model.n_steps, model.policy.net_arch) == (PPO, 10, [3])
+    assert (isinstance(model, PPO), model.n_steps, model.policy.net_arch) == (True, 10, [3])
     assert isinstance(model.policy.features_extractor, PlaceFeatures)
     assert not make_agent("ppo", "MountainCar-v0", stock_policy=True).policy_kwargs
 

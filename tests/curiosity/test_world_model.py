@@ -135,3 +135,44 @@ def test_noise_rotated_into_every_feature_is_left_out_of_eu(masking):
     action = np.tile(np.float32([1, 0, 0, 0]), (3, 1))
     usual, rare_picture, elsewhere = world.uncertainty(states @ room.rotation.T, action)[0]
     assert (rare_picture < 1.5 * usual < elsewhere / 3) == masking
+
+
+def test_a_sensors_spikes_do_not_widen_its_band():
+    def sensor(rng, values):
+        return rng.uniform(-0.05, 0.05, len(values)) + 0.7 * (rng.random(len(values)) < 0.02)
+
+    world = Stream(sensor).run(12_288)
+    low, high = world.mask.bands(0.0)
+    assert world.mask.masked[1]
+    assert low[1] < -0.05 < 0.05 < high[1] < 0.5
+
+
+def test_a_masked_feature_counts_where_it_creeps_and_its_au_is_low():
+    def left_tv(rng, values):
+        return rng.uniform(-1, 1, len(values)) * (stream.state[:, 0] < 0)
+
+    stream = Stream(left_tv)
+    world = stream.run(12_288)
+    before = np.float32([[0.5, 0], [0.5, 0], [0.5, 0], [-0.5, 0], [-0.5, 0]])
+    after = before + np.float32([[0, 0], [0, 0.1], [0, 0.9], [0, 0], [0, 0.1]])
+    batch = Transitions(before, np.tile(np.float32([1, 0]), (5, 1)), after, np.arange(5))
+    still, crept, jumped, still_at_tv, small_draw_at_tv = world.assess(batch)[0]
+    assert world.mask.masked[1]
+    assert crept == 1
+    assert jumped == pytest.approx(still, rel=0.2)
+    assert small_draw_at_tv == pytest.approx(still_at_tv, rel=0.2)
+    world.update(batch[np.ones(100, int)])
+    assert world.assess(batch)[0][1] < 0.2
+
+
+@pytest.mark.parametrize("tv", ["region", "remote", "flash", "static", "drift"])
+def test_a_tv_of_one_channel_hardly_ever_creeps(tv):
+    env = VecCuriosity(DummyVecEnv([lambda: gym.make("curiogym/Room-v0", tv=tv)] * ENVS), seed=0)
+    env.seed(0)
+    env.reset()
+    world, crept, rng = env.curiosity.bonus.world, [], np.random.default_rng(0)
+    env.curiosity.listeners.append(lambda batch, _: crept.extend(world.reached(batch)[:, 2] > 4))
+    for _ in range(12_288 // ENVS):
+        env.step(rng.integers(env.action_space.n, size=ENVS))
+    assert world.mask.masked[2]
+    assert np.mean(crept) < 0.002
