@@ -97,9 +97,9 @@ def make_agent(
     policy, policy_kwargs = _policy(env.observation_space, stock_policy or "policy" in overrides, off_policy)
     if "MlpLstmPolicy" in cls.policy_aliases:
         policy = policy.replace("Policy", "LstmPolicy")
-    places = policy_kwargs.get("features_extractor_class") is PlaceFeatures
-    if defaults is _PPO and places and not isinstance(env.action_space, spaces.Box):
-        defaults = defaults | {"ent_coef": 0.04}  # or the cells commit to the first branch that is found
+    hasty = policy.startswith("Cnn") or policy_kwargs.get("features_extractor_class") is PlaceFeatures
+    if defaults is _PPO and hasty and not isinstance(env.action_space, spaces.Box):
+        defaults = defaults | {"ent_coef": 0.04}  # or it commits to the first branch that is found
     arguments = {"policy": policy, **_for_envs(defaults, n_envs), **overrides}
     given = overrides.get("policy_kwargs") or {}
     arguments["policy_kwargs"] = ({} if "features_extractor_class" in given else policy_kwargs) | given

@@ -72,6 +72,13 @@ def _explained(moments: Array) -> Array:
     return np.where(variance[..., CHANGE] > 0.02 * moments[..., CHANGE, CHANGE], share, 1.0)
 
 
+def _carried_over(moments: Array) -> Array:
+    """The slope of a feature's next value on its present one: 0 if it is drawn afresh."""
+    mean = moments[:, ONE] / moments[:, ONE, :1].clip(1e-300)
+    centred = moments[:, VALUE] - moments[:, ONE, VALUE, None] * mean
+    return 1 + centred[:, CHANGE] / centred[:, VALUE].clip(1e-300)
+
+
 class NoiseMask:
     """Masks a feature when, where its AU is high, the model's mean explains next to nothing of its change.
 
@@ -81,22 +88,29 @@ class NoiseMask:
     Attributes:
         noisy: Which features are noise.
         masked: The same, unless that would leave nothing to explore.
+        hidden: What EU leaves out: the masked features, and early on those that look like noise.
         changes: How often each has changed.
         habits: What is usual for each.
     """
 
     EVIDENCE = 80
     """The effective number of changes that a verdict needs."""
+    PROBATION = 6144
+    """For this many steps suspicion is enough to hide a feature: an agent's first updates set its habits."""
 
     def __init__(self, names: Sequence[str], protected: Array) -> None:
         self.names, self.protected = tuple(names), protected
-        self.noisy, self.masked = np.zeros((2, len(names)), bool)
+        self.noisy, self.masked, self.hidden = np.zeros((3, len(names)), bool)
         self.changes = np.zeros(len(names))
         self.habits = Habits(len(names))
         self.squares = np.zeros(len(names))
         self.moments = np.zeros((2, len(names), 5, 5))
         self.previous = np.zeros((0, len(names)))
         self.origin = np.zeros(len(names))  # taken off the values, or a large offset would cost precision
+
+    @property
+    def on_probation(self) -> bool:
+        return self.habits.seen < self.PROBATION
 
     def observe(self, batch: Transitions, expected: Array, aleatoric: Array) -> None:
         """Weighs the changes that happened against those that the model expected, with their AU."""
@@ -109,34 +123,42 @@ class NoiseMask:
         self.habits.observe(batch)
 
     def review(self) -> bool:
-        """Sets and lifts masks on the evidence so far. Returns whether any changed."""
-        overall, when_changed = _explained(self.moments)
+        """Sets and lifts masks on the evidence so far. Returns whether EU now sees other features."""
+        suspect, noise = (flags & ~self.protected for flags in self._judge())
+        masked = noise & self.changes[~noise].any()
+        hidden = masked | (suspect & self.on_probation & self.changes[~(noise | suspect)].any())
+        for feature in np.flatnonzero(masked != self.masked):
+            logger.info("%s %s", "masked" if masked[feature] else "unmasked", self.names[feature])
+        changed = (noise != self.noisy).any() or (hidden != self.hidden).any()
+        self.noisy, self.masked, self.hidden = noise, masked, hidden
+        jumps = np.sqrt(self.moments[1, :, CHANGE, CHANGE] / self.moments[1, :, ONE, ONE].clip(1e-300))
+        self.habits.set_jumps(jumps * masked)
+        return bool(changed)
+
+    def _judge(self) -> tuple[Array, Array]:
+        """Which features look like noise, and which are."""
+        (overall, when_changed), carried = _explained(self.moments), _carried_over(self.moments[1])
+        # A few large surprises, such as a first collision, can outweigh all else. They prove nothing.
+        evidence = self.moments[0, :, CHANGE, CHANGE] ** 2 / self.squares.clip(1e-300)
         # A TV that switches on and off is partly foreseen. It shows in that the model knows when the
         # feature will change, but not to what.
         sureness = self.moments[1, :, ONE, ONE] / self.moments[0, :, ONE, ONE].clip(1e-300)
-        is_tv = (when_changed < 0.1) & (sureness > 0.68 + 1.5 * when_changed)
-        to_mask = is_tv | ((overall < 0.004) & (self.changes >= MEMORY))
+        sure = (when_changed < 0.1) & (sureness > 0.68 + 1.5 * when_changed)
+        redrawn, hopeless = carried < 0.25, (overall < 0.004) & (self.changes >= MEMORY)
+        to_mask = (sure & redrawn) | (hopeless & (sure | redrawn))  # any one sign fits the unlearned too
+        # A feature of few values, such as a cell of a view, flips: it carries over less than nothing.
+        suspect = (abs(carried) < 0.25) & (when_changed < 0.1) & (evidence >= self.EVIDENCE / 8)
+        to_mask |= self.hidden & (abs(carried) < 0.1) & (when_changed < 0.03) & (not self.on_probation)
         # Lifting takes clear evidence, or the mask would flicker, and go as soon as the agent left the TV.
         to_lift = (overall > 0.5) | ((when_changed > 0.3) & (overall > 0.04))
-        noise = to_mask | (self.noisy & ~to_lift)
-        # A few large surprises, such as a first collision, can outweigh all else. They prove nothing.
-        effective_changes = self.moments[0, :, CHANGE, CHANGE] ** 2 / self.squares.clip(1e-300)
-        noise = np.where(effective_changes >= self.EVIDENCE, noise, self.noisy) & ~self.protected
-        masked = noise & self.changes[~noise].any()
-        for feature in np.flatnonzero(masked != self.masked):
-            logger.info("%s %s", "masked" if masked[feature] else "unmasked", self.names[feature])
-        changed = (noise != self.noisy).any() or (masked != self.masked).any()
-        self.noisy, self.masked = noise, masked
-        jump = np.sqrt(self.moments[1, :, CHANGE, CHANGE] / self.moments[1, :, ONE, ONE].clip(1e-300))
-        self.habits.set_jumps(jump * masked)
-        return bool(changed)
+        return suspect, np.where(evidence >= self.EVIDENCE, to_mask | (self.noisy & ~to_lift), self.noisy)
 
     def bands(self, centre: Array | float) -> tuple[Array, Array]:
-        """The range of each masked feature's noise, and `centre` twice for the others."""
-        middle, reach = np.where(self.masked, self.habits.middle, centre), self.masked * self.habits.reach
+        """The range of each hidden feature's noise, and `centre` twice for the others."""
+        middle, reach = np.where(self.hidden, self.habits.middle, centre), self.hidden * self.habits.reach
         return middle - reach, middle + reach
 
     def apply(self, features: Array) -> Array:
-        """`features` with each masked one held still, except for how far it lies outside its noise."""
+        """`features` with each hidden one held still, except for how far it lies outside its noise."""
         low, high = self.bands(0.0)
         return (features - features.clip(low, high) + (low + high) / 2).astype(features.dtype)

@@ -21,7 +21,7 @@ def choose_metric(obs: Array, action: Array, change: Array, mask: NoiseMask) -> 
     """A metric over `[obs, action]` rows that leaves out the action and the noise."""
     directions = _steered_directions(obs, action, change, mask.noisy)
     unmixed = directions.shape[1] > 0
-    clean = ~(mask.noisy if unmixed else mask.masked)
+    clean = ~(mask.noisy if unmixed else mask.hidden)
     both = [np.hstack([part, part @ directions]) if unmixed else part for part in (obs, change)]
     weights, direction_weights = np.split(
         _weights(both[0], both[1], np.pad(clean, (0, directions.shape[1]), constant_values=True)),

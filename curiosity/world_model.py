@@ -93,7 +93,9 @@ class WorldModel:
         return self.cdrm.losses
 
     def _review(self) -> bool:
-        if self.steps - self.reviewed_at < self.REVIEW_EVERY:
+        if self.steps - self.reviewed_at < (
+            self.REVIEW_EVERY / 2 if self.mask.on_probation else self.REVIEW_EVERY
+        ):
             return False
         self.reviewed_at = self.steps
         return self.mask.review()
@@ -101,4 +103,4 @@ class WorldModel:
     def _focus(self, fresh: Array) -> None:
         self.focused_at, size = self.steps, self.problem.obs_size
         obs, action, change = np.split(self.cdrm.reservoir.joined(fresh), [size, -size], axis=1)
-        self.cdrm.focus(choose_metric(obs, action, change, self.mask), ~self.mask.masked)
+        self.cdrm.focus(choose_metric(obs, action, change, self.mask), ~self.mask.hidden)

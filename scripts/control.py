@@ -64,7 +64,7 @@ class NetworkFree(Bonus):
         noisy = np.array([_is_uncorrelated(*columns) for columns in zip(obs.T, change.T, strict=True)])
         noisy &= change[:, ~noisy].any()
         if (remasked := (noisy != self.mask.masked).any()) or self.reviewed_at >= 1.5 * self.focused_at:
-            self.mask.masked, self.focused_at = noisy, self.reviewed_at
+            self.mask.masked, self.mask.hidden, self.focused_at = noisy, noisy, self.reviewed_at
             self.density.focus(choose_metric(obs, action, change, self.mask))
         if remasked:
             self.density.refine()

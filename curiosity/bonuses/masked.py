@@ -37,7 +37,7 @@ class Masked(Bonus):
         self.masked_at = 0
 
     def hide(self, batch: Transitions) -> Transitions:
-        if not self.mask.masked.any():
+        if not self.mask.hidden.any():
             return batch
         both = self.mask.apply(np.concatenate((batch.obs, batch.next_obs)))
         return Transitions(both[: len(batch)], batch.action, both[len(batch) :], batch.env)
@@ -50,8 +50,8 @@ class Masked(Bonus):
 
     def update(self, batch: Transitions) -> Mapping[str, float]:
         losses = {f"world_{name}": loss for name, loss in self.world.update(batch).items()}
-        aged = self.mask.masked.any() and self.history.added >= 2 * self.masked_at
-        if aged or (self.mask.masked != self.world.mask.masked).any():
+        aged = self.mask.hidden.any() and self.history.added >= 2 * self.masked_at
+        if aged or (self.mask.hidden != self.world.mask.hidden).any():
             self.mask, self.masked_at = deepcopy(self.world.mask), self.history.added
             self.bonus.recall(self.hide(self.history.latest(self.MEMORY)))
         self.history.add(batch[-len(self.history.obs) :])
