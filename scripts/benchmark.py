@@ -12,7 +12,7 @@ from ..agents.tasks import make_env
 from ..curiosity.bonuses.names import look_up
 from ..curiosity.estimator import require_counts
 from .flags import print_table, progress_bar
-from .report import markdown, plot_curves, summarize, table_cells
+from .report import CURVES, markdown, plot_curves, summarize, table_cells
 from .suites import SUITES
 
 CONTROLS = {
@@ -114,4 +114,7 @@ def _report(
     rows = summarize(results, SUITES[name].metrics, label)
     print_table(table_cells(rows))
     (settings.out / f"{name}.md").write_text(markdown(rows), encoding="utf-8")
-    plot_curves(results, label=label).savefig(settings.out / f"{name}.png", dpi=110)
+    curves = [metric.replace("steps_to_solve", "success_rate") for metric in SUITES[name].metrics]
+    plot_curves(results, [metric for metric in CURVES if metric in curves], label).savefig(
+        settings.out / f"{name}.png", dpi=110
+    )

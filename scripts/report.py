@@ -145,14 +145,16 @@ def curve_band(runs: Sequence[RunResult], metric: str) -> tuple[np.ndarray, np.n
 def plot_curves(
     results: Sequence[RunResult], metrics: Sequence[str] = CURVES, label: Label | None = None
 ) -> Figure:
-    """Learning curves: a row for each task, a column for each metric that some run has."""
+    """Learning curves: a row for each task and a column for each metric that some run has, if several do."""
     groups = _groups(results, label)
     tasks, methods = (list(dict.fromkeys(names)) for names in zip(*groups, strict=True))
     metrics = [metric for metric in metrics if curve_band(results, metric)] or metrics[:1]
-    figure = Figure(
-        (max(3.3 * len(metrics), 6), 2.6 * len(tasks) + 0.3 * (len(methods) // 4 + 1)), layout="constrained"
-    )
-    axes, lines = figure.subplots(len(tasks), len(metrics), squeeze=False), {}
+    panels = len(tasks) * len(metrics)
+    columns = len(metrics) if len(metrics) > 1 else min(panels, 3 if panels % 3 == 0 else 4)
+    rows = math.ceil(panels / columns)
+    figure = Figure((max(3.3 * columns, 6), 2.6 * rows + 0.3 * (len(methods) // 4 + 1)), layout="constrained")
+    axes = np.reshape([figure.add_subplot(rows, columns, 1 + i) for i in range(panels)], (len(tasks), -1))
+    lines = {}
     for (task, method), runs in groups.items():
         index = methods.index(method)
         style = {"color": f"C{index % 10}", "linestyle": ("-", "--", ":")[index // 10 % 3]}
@@ -165,9 +167,7 @@ def plot_curves(
             ax.spines[["top", "right"]].set_visible(False)
         axes[tasks.index(task), 0].set_title(task, loc="left", size=10, parse_math=False)
     names = [name.replace("$", r"\$") for name in lines]
-    figure.legend(
-        lines.values(), names, loc="outside lower center", ncols=min(4, len(metrics) + 1), frameon=False
-    )
+    figure.legend(lines.values(), names, loc="outside lower center", ncols=min(5, columns + 1), frameon=False)
     return figure
 
 

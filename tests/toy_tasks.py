@@ -40,6 +40,12 @@ class Script(gym.Env):
         return np.full((8, 8, 3), 50 * self.t % 256, np.uint8)
 
 
+class SilentFailure(gym.Wrapper):
+    def step(self, action):
+        *outcome, info = self.env.step(action)
+        return *outcome, {key: value for key, value in info.items() if value}
+
+
 class Suspects(gym.Env):
     """A walker, and one suspect of each kind."""
 

@@ -29,3 +29,22 @@ def test_place_cells_follow_the_smooth_features_and_survive_saving(bound):
     loaded = PlaceFeatures(space).eval()
     loaded.load_state_dict(features.state_dict())
     torch.testing.assert_close(loaded(queries), features(queries))
+
+
+def test_a_loaded_policy_that_placed_no_cells_does_not_watch_again():
+    rng, space = np.random.default_rng(0), spaces.Box(-1, 1, (2,))
+    features, loaded = PlaceFeatures(space).eval(), PlaceFeatures(space).eval()
+    for noise in rng.uniform(-1, 1, (130, 16, 2)):
+        features(torch.from_numpy(noise).float())
+    loaded.load_state_dict(features.state_dict())
+    for position in rng.choice([-0.03, 0.03], (130, 16, 2)).cumsum(0):
+        loaded(torch.from_numpy(position).float())
+    assert loaded.gain == 0
+
+
+def test_bounds_that_the_observations_break_are_not_used():
+    features = PlaceFeatures(spaces.Box(5, 6, (2,))).eval()
+    for position in np.random.default_rng(0).choice([-0.03, 0.03], (130, 16, 2)).cumsum(0):
+        features(torch.from_numpy(position).float())
+    assert features.gain > 0
+    assert features.middle.abs().max() < 0.5

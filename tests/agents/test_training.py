@@ -10,6 +10,12 @@ from curiogym.agents.tasks import make_env
 from curiogym.agents.training import Run
 
 
+def test_an_env_that_is_silent_about_failure_is_not_always_successful():
+    silent = ("toy_tasks:SilentFailure",)
+    final = train(quick(env_kwargs={"failures": 20}, wrappers=silent, steps=256)).final
+    assert (final["success_rate"], final["solved_at"]) == (24 / 50, None)
+
+
 def until(stop):
     return lambda steps, latest: steps < stop
 

@@ -142,10 +142,10 @@ class ManualWorld:
 
     class Mask:
         def __init__(self):
-            self.masked = np.zeros(2, bool)
+            self.hidden = np.zeros(2, bool)
 
         def apply(self, features):
-            return features * ~self.masked
+            return features * ~self.hidden
 
     def __init__(self):
         self.mask = self.Mask()
@@ -162,7 +162,7 @@ def with_manual_mask(name, **settings):
 
 
 def set_mask(bonus, masked):
-    bonus.world.mask.masked[1] = masked
+    bonus.world.mask.hidden[1] = masked
     bonus.update(rows([[0, 0]], [[9, 0]]))
 
 

@@ -1,6 +1,7 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from curiogym.agents.tasks import make_env
@@ -40,3 +41,32 @@ def test_the_network_free_control_masks_what_is_uncorrelated_whether_noise_or_no
     )
     run.model.learn(2048)
     assert run.curiosity.bonus.mask.masked.sum() == masked
+
+
+def test_the_random_baseline_acts_uniformly_and_never_learns():
+    run = Run(replace(with_method(suites.SUITES["maze"].tasks["remote"], "random"), steps=2048))
+    presses = run.learn(None, None).final["at_tv"]
+    assert presses == pytest.approx(4 / 8, abs=0.04)
+    assert run.model._n_updates == 0
+
+
+@pytest.mark.parametrize("method", ["no-confidence", "no-episodic", "no-lifelong"])
+def test_each_ablation_changes_the_reward(method):
+    def rewards(name):
+        run = Run(replace(with_method(suites.ROOM, name), algorithm_kwargs={"n_steps": 32, "n_epochs": 1}))
+        return run.model.learn(512).rollout_buffer.rewards
+
+    assert not np.allclose(rewards(method), rewards("cdrm"), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--methods", "peer:rnd"], "peer:NAME:WEIGHT"),
+        (["--tasks", "Rom"], "'Room'"),
+        (["--seeds", "0"], "seeds"),
+    ],
+)
+def test_bad_flags_are_named(flags, cause, capsys):
+    assert main(["benchmark", *flags]) == 1
+    assert cause in capsys.readouterr().err
