@@ -102,3 +102,12 @@ def test_joining_fresh_rows_leaves_a_full_reservoir_as_it_was(fresh):
 def test_columns_are_described_as_numpy_does_despite_an_offset():
     rows = np.random.default_rng(0).normal(1e6, 1, (500, 9))[:, 2:]
     np.testing.assert_allclose(describe(rows), [rows.mean(0), rows.std(0), rows.min(0), rows.max(0)])
+
+
+def test_refining_undoes_the_coarsening_that_noise_caused():
+    rng, density = np.random.default_rng(0), Density(3, 64)
+    density.add(np.column_stack([5.0 * rng.integers(2, size=2000), rng.uniform(-9, 9, (2000, 2))]))
+    assert density.bandwidth > 2
+    density.focus(Metric.weighted(np.zeros(3), np.zeros(3), np.array([1.0, 0, 0])))
+    density.refine()
+    assert (density.bandwidth, density.size, density.weights.sum()) == (1, 2, 2000)

@@ -176,3 +176,18 @@ def test_a_tv_of_one_channel_hardly_ever_creeps(tv):
         env.step(rng.integers(env.action_space.n, size=ENVS))
     assert world.mask.masked[2]
     assert np.mean(crept) < 0.002
+
+
+def test_noise_is_hidden_on_suspicion_before_there_is_evidence_to_mask_it():
+    def rare(rng, values):
+        return np.where(rng.random(len(values)) < 0.05, white(rng, values), values)
+
+    mask = Stream(rare).run(1024).mask
+    assert (mask.hidden.tolist(), mask.masked.tolist()) == ([False, True], [False, False])
+
+
+@pytest.mark.parametrize(("carried", "masked"), [(0.0, True), (0.6, False)])
+def test_a_feature_that_carries_its_value_over_needs_more_evidence(carried, masked):
+    stream = Stream(lambda rng, values: carried * values + white(rng, values))
+    assert stream.run(1792).mask.masked[1] == masked
+    assert stream.run(8192).mask.masked[1]
