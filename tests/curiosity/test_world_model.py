@@ -180,7 +180,7 @@ def test_a_tv_of_one_channel_hardly_ever_creeps(tv):
 
 def test_noise_is_hidden_on_suspicion_before_there_is_evidence_to_mask_it():
     def rare(rng, values):
-        return np.where(rng.random(len(values)) < 0.05, white(rng, values), values)
+        return np.where(rng.random(len(values)) < 0.15, white(rng, values), values)
 
     mask = Stream(rare).run(1024).mask
     assert (mask.hidden.tolist(), mask.masked.tolist()) == ([False, True], [False, False])
