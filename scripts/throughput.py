@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, replace
 from statistics import median
+from time import perf_counter
+
+import torch
 
 from ..agents import RunSettings, train
 from ..curiosity.bonuses.names import look_up
+from ..curiosity.estimator import require_counts
 from .flags import print_table
 
 _ACROBOT = RunSettings("Acrobot-v1", policy="stock", pictures=False)
@@ -23,19 +27,26 @@ class Throughput:
     Attributes:
         tasks: Any of acrobot, acrobot-one-env, minigrid, pixels.
         repeats: Pairs of runs for each task.
+        threads: Of torch. With more than one, runs are timed by the clock and not by their CPU time.
     """
 
     tasks: tuple[str, ...] = tuple(TASKS)
     repeats: int = 3
+    threads: int = 1
+
+    def __post_init__(self) -> None:
+        require_counts(repeats=self.repeats, threads=self.threads)
 
 
 def _rate(run: RunSettings) -> float:
-    final = train(run).final
-    return (final["steps"] or 0) / (final["process_seconds"] or 1)
+    started, final = perf_counter(), train(run).final
+    seconds = final["process_seconds"] if torch.get_num_threads() == 1 else perf_counter() - started
+    return (final["steps"] or 0) / (seconds or 1)
 
 
 def main(settings: Throughput) -> None:
     """Prints the median ratio and its range."""
+    torch.set_num_threads(settings.threads)
     rows = [["task", "plain steps/s", "with CDRM", "ratio", "range"]]
     for name in settings.tasks:
         task = look_up("task", name, TASKS)
