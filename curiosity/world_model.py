@@ -55,9 +55,8 @@ class WorldModel:
     def assess(self, batch: Transitions) -> tuple[Array, Array]:
         """The `uncertainty` of the states reached, in which features that crept count."""
         x, reached = side_by_side(batch.next_obs, batch.action), self.reached(batch)
-        return self.cdrm.uncertainty(
-            x, x if reached is batch.next_obs else side_by_side(reached, batch.action)
-        )
+        counted = x if reached is batch.next_obs else side_by_side(reached, batch.action)
+        return self.cdrm.uncertainty(x, counted)
 
     def reached(self, batch: Transitions) -> Array:
         """The next observations to count. A masked feature that crept is lifted out of its noise's band.
@@ -93,9 +92,8 @@ class WorldModel:
         return self.cdrm.losses
 
     def _review(self) -> bool:
-        if self.steps - self.reviewed_at < (
-            self.REVIEW_EVERY / 2 if self.mask.on_probation else self.REVIEW_EVERY
-        ):
+        interval = self.REVIEW_EVERY / 2 if self.mask.on_probation else self.REVIEW_EVERY
+        if self.steps - self.reviewed_at < interval:
             return False
         self.reviewed_at = self.steps
         return self.mask.review()
