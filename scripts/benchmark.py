@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from gymnasium.spaces import Discrete
 
@@ -59,6 +60,7 @@ class Benchmark:
 
 def with_method(task: RunSettings, method: str) -> RunSettings:
     """The run of `method` on `task`."""
+    idle: dict[str, Any]
     match method.split(":"):
         case ["unmasked"]:
             return replace(task, curiosity={"mask": False})
@@ -67,8 +69,9 @@ def with_method(task: RunSettings, method: str) -> RunSettings:
         case ["stock"]:
             return replace(task, policy="stock")
         case ["random"]:  # an off-policy learner acts uniformly at random until it starts to learn
-            algorithm = "dqn" if isinstance(make_env(task).action_space, Discrete) else "td3"
-            idle = {"learning_starts": 2 * task.steps, "buffer_size": 1}
+            discrete = isinstance(make_env(task).action_space, Discrete)
+            algorithm, idle = ("dqn", {}) if discrete else ("td3", {"action_noise": None})
+            idle |= {"learning_starts": 2 * task.steps, "buffer_size": 1}
             return replace(task, bonus="none", algorithm=algorithm, algorithm_kwargs=idle)
         case ["peer", name, weight]:
             callback = f"{__package__}.peer:PeerCallback({name!r}, {float(weight)}, standardize=True)"

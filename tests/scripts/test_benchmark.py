@@ -70,3 +70,8 @@ def test_each_ablation_changes_the_reward(method):
 def test_bad_flags_are_named(flags, cause, capsys):
     assert main(["benchmark", *flags]) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_the_random_baseline_adds_no_noise_to_continuous_actions():
+    task = suites.SUITES["sac-car"].tasks["MountainCarContinuous"]
+    assert Run(with_method(task, "random")).model.action_noise is None
