@@ -2,12 +2,15 @@
 
 import dataclasses
 import os
+import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
@@ -73,7 +76,20 @@ def load_run(folder: str | os.PathLike) -> "Run":
     settings = saved.settings
     if saved.checkpoint is None:
         raise ValueError(f"{folder} has no checkpoint")
-    return Run(settings, saved.checkpoint)
+    with _global_generators_kept():
+        return Run(settings, saved.checkpoint)
+
+
+@contextmanager
+def _global_generators_kept() -> Iterator[None]:
+    """SB3 seeds Python, NumPy and torch whenever it builds or loads an agent. Only training needs that."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count())):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
 
 
 class Run:

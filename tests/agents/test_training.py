@@ -1,4 +1,6 @@
 import json
+import random
+import shutil
 
 import numpy as np
 import pytest
@@ -95,6 +97,25 @@ def test_a_checkpoint_holds_the_agent_the_normaliser_and_the_bonus(tmp_path):
     assert trained < 1
     described = json.loads((tmp_path / "run.json").read_text())
     assert (described["format_version"], described["versions"]["torch"]) == (1, torch.__version__)
+
+
+def test_opening_a_run_leaves_the_global_generators_alone(tmp_path):
+    def states():
+        return random.getstate(), repr(np.random.get_state()), torch.get_rng_state().tolist()  # noqa: NPY002
+
+    train(quick(bonus="rnd"), tmp_path)
+    before = states()
+    load_run(tmp_path)
+    assert states() == before
+
+
+def test_the_checkpoint_alone_decides_a_resumed_run(tmp_path):
+    train(quick(env="CartPole-v1", steps=256), tmp_path / "first", until(128))
+    weights = []
+    for folder in shutil.copytree(tmp_path / "first", tmp_path / "second"), tmp_path / "first":
+        resume(folder)
+        weights.append(load_run(folder).model.policy.state_dict())
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
 def test_a_resumed_run_keeps_its_curve_coverage_and_maps(tmp_path):
