@@ -8,12 +8,12 @@ from typing import Any
 
 from gymnasium.spaces import Discrete
 
-from ..agents import RunSettings, sweep
+from ..agents import RunResult, RunSettings, sweep
 from ..agents.tasks import make_env
 from ..curiosity.bonuses.names import look_up
 from ..curiosity.estimator import require_counts
 from .flags import print_table, progress_bar
-from .report import CURVES, markdown, plot_curves, summarize, table_cells
+from .report import CURVES, Label, markdown, plot_curves, summarize, table_cells
 from .suites import SUITES
 
 CONTROLS = {
@@ -82,8 +82,9 @@ def with_method(task: RunSettings, method: str) -> RunSettings:
 
 
 def main(settings: Benchmark) -> None:
-    """Runs each suite, and prints and writes its table."""
+    """Runs each suite, and prints and writes its table. Failed runs are raised once all suites have run."""
     seeds = range(settings.first_seed, settings.first_seed + settings.seeds)
+    failures: list[str] = []
     for name in settings.suites:
         runs, labels = [], {}
         for (task_name, task), method, seed in product(SUITES[name].tasks.items(), settings.methods, seeds):
@@ -91,12 +92,16 @@ def main(settings: Benchmark) -> None:
                 runs.append(replace(with_method(task, method), seed=seed))
                 labels[runs[-1].to_json()] = task_name, method
         if runs:
-            _report(name, runs, labels, settings)
+            failures += _run_suite(name, runs, labels, settings)
+    if failures:
+        raise ValueError(f"these runs failed, and their rows are left out: {'; '.join(failures)}")
 
 
-def _report(
+def _run_suite(
     name: str, runs: list[RunSettings], labels: dict[str, tuple[str, str]], settings: Benchmark
-) -> None:
+) -> list[str]:
+    """Reports on each task and method whose seeds all finished, and describes the runs that failed."""
+
     def label(run: RunSettings) -> tuple[str, str]:
         return labels[run.to_json()]
 
@@ -110,14 +115,20 @@ def _report(
             settings.ignore_code_changes,
             lambda _: bar.advance(task),
         )
-    for outcome in outcomes:
-        if outcome.failure:
-            raise ValueError(f"{', '.join(label(outcome.settings))} failed: {outcome.failure.reason}")
-    results = [outcome.result for outcome in outcomes if outcome.result]
+    failed = [(outcome.settings, outcome.failure.reason) for outcome in outcomes if outcome.failure]
+    incomplete = {label(run) for run, _ in failed}  # the seeds that survive are no fair sample
+    if results := [
+        each.result for each in outcomes if each.result and label(each.settings) not in incomplete
+    ]:
+        _report(name, results, label, settings.out)
+    return [f"{name}, {', '.join(label(run))}, seed {run.seed} ({reason})" for run, reason in failed]
+
+
+def _report(name: str, results: list[RunResult], label: Label, out: Path) -> None:
     rows = summarize(results, SUITES[name].metrics, label)
     print_table(table_cells(rows))
-    (settings.out / f"{name}.md").write_text(markdown(rows), encoding="utf-8")
+    (out / f"{name}.md").write_text(markdown(rows), encoding="utf-8")
     curves = [metric.replace("steps_to_solve", "success_rate") for metric in SUITES[name].metrics]
     plot_curves(results, [metric for metric in CURVES if metric in curves], label).savefig(
-        settings.out / f"{name}.png", dpi=110
+        out / f"{name}.png", dpi=110
     )

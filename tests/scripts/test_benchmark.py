@@ -1,9 +1,12 @@
 import re
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
+from toy_tasks import quick
 
+from curiogym.agents import sweeps, train
 from curiogym.agents.tasks import make_env
 from curiogym.agents.training import Run
 from curiogym.scripts import suites
@@ -32,6 +35,25 @@ def test_the_benchmark_has_a_row_for_each_method(tmp_path, monkeypatch):
     flags = ["--methods", *methods, "--seeds", "1", "--workers", "0", "--out", str(tmp_path)]
     assert main(["benchmark", *flags]) == 0
     assert re.findall(r"\| Room \| (\w+) \| 1 \|", (tmp_path / "room.md").read_text()) == methods
+
+
+def test_failed_runs_cost_only_their_own_rows_and_are_all_named(tmp_path, monkeypatch, capsys):
+    def train_or_fail(run, folder):
+        if run.n_envs == 1 or (run.n_envs, run.policy, run.seed) == (2, "stock", 1):
+            raise RuntimeError("out of luck")
+        return train(run, folder)
+
+    monkeypatch.setattr(sweeps, "train", train_or_fail)
+    for name, n_envs in ("room", 1), ("maze", 2), ("car", 4):
+        monkeypatch.setitem(
+            suites.SUITES, name, suites.Suite({"Toy": quick(n_envs=n_envs)}, ("task_return",))
+        )
+    flags = ["--methods", "none", "stock", "--first-seed", "0", "--seeds", "2", "--workers", "0"]
+    assert main(["benchmark", "--suites", "room", "maze", "car", *flags, "--out", str(tmp_path)]) == 1
+    rows = {path.stem: re.findall(r"\| Toy \| (\w+) \|", path.read_text()) for path in tmp_path.glob("*.md")}
+    assert rows == {"maze": ["none"], "car": ["none", "stock"]}
+    named = re.findall(r"(\w+), Toy, (\w+), seed (\d) \(RuntimeError: out of luck\)", capsys.readouterr().err)
+    assert named == [*product(["room"], ["none", "stock"], "01"), ("maze", "stock", "1")]
 
 
 @pytest.mark.parametrize(("tv", "masked"), [("static", 8), ("learnable", 8), ("drift", 0)])
