@@ -30,6 +30,17 @@ def squared_error(guess: Array, truth: Array) -> Array:
     return errors
 
 
+def scatter_kinks(network: Network) -> Network:
+    """Widens a new network's first biases to +-2, so that its ReLUs bend all over the standardised inputs.
+
+    With the usual small biases, all bend near the mean, and a far state is just a multiple of a near one.
+    """
+    weight, bias = network.layers[0]
+    with torch.no_grad():
+        bias *= math.sqrt(2 * weight.shape[-2])
+    return network
+
+
 def _positive(name: str, value: Any, kind: Any) -> Any:
     with suppress(TypeError, ValueError):
         number = float(value)  # YAML reads 1e-4 as text
@@ -115,6 +126,12 @@ class NetworkBonus(WindowBonus):
     def inputs(self, state: Array, batch: Transitions) -> Array:
         """`state`, joined with the standardised actions."""
         return np.concatenate((state, self.actions.standardize(batch.action)), axis=1)
+
+    def new_ensemble(self, inputs: int, outputs: int, members: int) -> Network:
+        """New networks that can disagree."""
+        if members < 2:
+            raise ValueError(f"members must be at least 2, got {members}")
+        return self.network(inputs, outputs, members)
 
     def bootstrap(self, n: int, members: int) -> Array:
         """For each member of an ensemble, half of `n` rows, drawn with replacement."""

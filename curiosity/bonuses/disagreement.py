@@ -22,7 +22,7 @@ class Disagreement(NetworkBonus):
 
     def build(self) -> None:
         self.encoder = self.new_encoder()
-        self.ensemble = self.network(self.latent + self.problem.action_size, self.latent, self.members)
+        self.ensemble = self.new_ensemble(self.latent + self.problem.action_size, self.latent, self.members)
 
     def embed(self, obs: Array) -> Array:
         return self.encoder.infer(self.observations.standardize(obs))

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 
 from ..transitions import Array
+from .base import scatter_kinks
 from .dynamics import InverseBonus
 from .episodes import Episode
 
@@ -54,7 +55,12 @@ class E3B(InverseBonus):
 
     hidden: int = 256
     latent: int = 64
+    learning_rate: float = 1e-4  # C sums embeddings from all of an episode, so phi must move slowly
     ridge: float = 0.1
+
+    def build(self) -> None:
+        super().build()
+        scatter_kinks(self.encoder)
 
     def episodic(self, n_envs: int) -> Ellipse:
         return Ellipse(n_envs, self.embed, self.latent, self.ridge)

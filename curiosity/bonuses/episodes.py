@@ -56,8 +56,8 @@ def _count(obs: Array, envs: Array, lengths: Array, keys: Array, grids: Array, g
 class Counts(Episode):
     """How often this episode has been in the cell of each observation, this visit included.
 
-    Cells are `resolution` standard deviations wide, as those stood when the episode began. After `CAPACITY`
-    observations, counting starts again.
+    Cells are `resolution` standard deviations wide, as those stood when the episode began. Counting starts
+    again when they are first known, and after `CAPACITY` observations.
     """
 
     CAPACITY = 2048
@@ -67,6 +67,12 @@ class Counts(Episode):
         self.observations, self.resolution = observations, resolution
         self.keys = np.zeros((n_envs, self.CAPACITY), np.uint64)
         self.grids = np.zeros((n_envs, len(observations.mean)))
+        self.scaled = False
+
+    def visit(self, batch: Transitions) -> Array:
+        if not self.scaled and self.observations.count:  # until now, cells were in the env's own units
+            self.scaled, self.lengths[:] = True, 0
+        return super().visit(batch)
 
     def add(self, obs: Array, envs: Array) -> Array:
         grid = self.observations.precision / self.resolution

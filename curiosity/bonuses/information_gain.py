@@ -20,7 +20,7 @@ class InformationGain(ForwardBonus):
     members: int = 5
 
     def build(self) -> None:
-        self.ensemble = self.network(self.input_size, 2 * self.problem.obs_size, self.members)
+        self.ensemble = self.new_ensemble(self.input_size, 2 * self.problem.obs_size, self.members)
 
     def score(self, batch: Transitions) -> Array:
         means, variances = gaussian(self.ensemble.infer(self.query(batch)))

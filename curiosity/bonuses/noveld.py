@@ -23,8 +23,13 @@ class NovelD(RND):
         resolution: The width of a counted cell, in standard deviations of each feature.
     """
 
+    learning_rate: float = 1e-3
     alpha: float = 0.5
     resolution: float = 0.1
+
+    def build(self) -> None:
+        # A rise in novelty gains nothing from RND's scattered kinks and fast learning.
+        self.target, self.predictor = self.new_encoder(), self.new_encoder()
 
     def score(self, batch: Transitions) -> Array:
         norms = np.sqrt(self.latent * self.error(np.concatenate((batch.obs, batch.next_obs))))

@@ -170,7 +170,7 @@ def test_the_inverse_loss_falls_only_if_the_action_shows(name, actions):
     hidden = rows(shown.obs, shown.obs, shown.action)
     losses = []
     for batch in (shown, hidden):
-        bonus = build(name, shown.obs.shape[1], actions, replay_ratio=25)
+        bonus = build(name, shown.obs.shape[1], actions, replay_ratio=25, learning_rate=1e-3)
         losses.append(bonus.update(batch)["inverse_loss"])
     assert losses[0] < 0.3 < 0.8 < losses[1]
 

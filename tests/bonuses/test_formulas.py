@@ -126,6 +126,26 @@ def test_counted_cells_follow_each_features_spread_and_hold_still_within_an_epis
     assert_allclose(counts, [1, 2, 1, 1, 3])
 
 
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
+def test_the_first_episode_counts_in_standard_deviations_once_there_are_any(unit):
+    bonus = build("ride", 1)
+    memory = bonus.episodic(1)
+    memory.visit(rows([0], [9 * unit]))
+    bonus.update(rows([0, 0], [-unit, unit]))
+    counts = [memory.visit(rows([0], [x * unit]))[0] ** -2 for x in (1, 1.01, 2)]
+    assert_allclose(counts, [1, 2, 1])
+
+
+@pytest.mark.parametrize(("name", "part"), [("rnd", "target"), ("rnd", "predictor"), ("e3b", "encoder")])
+@pytest.mark.parametrize("size", [16, 400])
+def test_random_features_bend_along_a_line_that_leads_away_from_the_mean(name, part, size):
+    # Where they do not, far states are mere multiples of near ones.
+    network = getattr(build(name, size), part)
+    (weight, bias), direction = network.layers[0], np.ones(size)
+    kinks = -bias.detach().numpy() / (direction @ weight.detach().numpy())
+    assert np.mean(abs(kinks) > 1) > 0.35
+
+
 def test_e3b():
     states = np.random.default_rng(0).normal(size=(20, 3)).astype(np.float32)
     expected = [
@@ -251,3 +271,9 @@ def test_lifelong_bonuses_fall_where_they_trained_and_stay_higher_elsewhere(name
         bonus.update(known[np.arange(250) % 10])
     assert bonus.score(known).mean() < early
     assert bonus.score(known).max() < bonus.score(unknown).min()
+
+
+@pytest.mark.parametrize("name", ["disagreement", "information_gain"])
+def test_an_ensemble_of_one_is_refused_as_it_could_only_pay_zero(name):
+    with pytest.raises(ValueError, match="members must be at least 2, got 1"):
+        build(name, members=1)
