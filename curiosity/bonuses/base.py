@@ -37,7 +37,7 @@ def scatter_kinks(network: Network) -> Network:
     """
     weight, bias = network.layers[0]
     with torch.no_grad():
-        bias *= math.sqrt(2 * weight.shape[-2])
+        bias.mul_(math.sqrt(2 * weight.shape[-2]))
     return network
 
 
