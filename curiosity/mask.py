@@ -97,13 +97,15 @@ class NoiseMask:
     """The effective number of changes that a verdict needs."""
     PROBATION = 6144
     """For this many steps suspicion is enough to hide a feature: an agent's first updates set its habits."""
+    STRIKES = 8
+    """A suspect is masked after this many reviews at which it was plainly drawn afresh and unexplained."""
 
     def __init__(self, names: Sequence[str], protected: Array) -> None:
         self.names, self.protected = tuple(names), protected
         self.noisy, self.masked, self.hidden = np.zeros((3, len(names)), bool)
         self.changes = np.zeros(len(names))
         self.habits = Habits(len(names))
-        self.squares = np.zeros(len(names))
+        self.squares, self.strikes = np.zeros((2, len(names)))
         self.moments = np.zeros((2, len(names), 5, 5))
         self.previous = np.zeros((0, len(names)))
         self.origin = np.zeros(len(names))  # taken off the values, or a large offset would cost precision
@@ -148,7 +150,8 @@ class NoiseMask:
         to_mask = (sure & redrawn) | (hopeless & (sure | redrawn))  # any one sign fits the unlearned too
         # A feature of few values, such as a cell of a view, flips: it carries over less than nothing.
         suspect = (abs(carried) < 0.25) & (when_changed < 0.1) & (evidence >= self.EVIDENCE / 8)
-        to_mask |= self.hidden & (abs(carried) < 0.1) & (when_changed < 0.03) & (not self.on_probation)
+        self.strikes = suspect * (self.strikes + ((abs(carried) < 0.1) & (when_changed < 0.03)))
+        to_mask |= self.strikes >= self.STRIKES
         # Lifting takes clear evidence, or the mask would flicker, and go as soon as the agent left the TV.
         to_lift = (overall > 0.5) | ((when_changed > 0.3) & (overall > 0.04))
         return suspect, np.where(evidence >= self.EVIDENCE, to_mask | (self.noisy & ~to_lift), self.noisy)

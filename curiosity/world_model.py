@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .appraisal import Appraisal, appraise
 from .bonus import Problem
 from .cdrm import CDRM
 from .mask import NoiseMask
@@ -52,11 +53,13 @@ class WorldModel:
         """EU `(n,)` over the unmasked features, and AU `(n, obs_size)` of the next observation."""
         return self.cdrm.uncertainty(side_by_side(obs, action))
 
-    def assess(self, batch: Transitions) -> tuple[Array, Array]:
-        """The `uncertainty` of the states reached, in which features that crept count."""
-        x, reached = side_by_side(batch.next_obs, batch.action), self.reached(batch)
-        counted = x if reached is batch.next_obs else side_by_side(reached, batch.action)
-        return self.cdrm.uncertainty(x, counted)
+    def assess(self, batch: Transitions) -> Appraisal:
+        """The EU, AU and surprise of each transition."""
+        cdrm, density = self.cdrm, self.cdrm.density
+        rows = batch.obs, batch.action, batch.next_obs, self.reached(batch)
+        summary = cdrm.mean, cdrm.scale, cdrm.summary.network
+        counting = density.metric.arrays, density.cells, density.bandwidth
+        return Appraisal(*appraise(*rows, summary, *counting, cdrm.heeded, self.mask.changes))
 
     def reached(self, batch: Transitions) -> Array:
         """The next observations to count. A masked feature that crept is lifted out of its noise's band.

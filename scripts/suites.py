@@ -78,7 +78,7 @@ ROOM = _run("curiogym/Room-v0", 150_000, env_kwargs={"text_map": _ROOM_MAP, "tv_
 _SPARSE_CAR = _run("MountainCar-v0", 100_000, wrappers=(f"{__name__}:SparseReward",), success_return=1.0)
 _SAC_CAR = _run(
     "MountainCarContinuous-v0",
-    24_000,
+    33_000,
     algorithm="sac",
     algorithm_kwargs={"policy_kwargs": {"net_arch": [64, 64]}},
     n_envs=1,

@@ -1,4 +1,4 @@
-"""The default bonus: CDRM's epistemic uncertainty about the state reached, with its noise masked."""
+"""The default bonus: CDRM's epistemic uncertainty about a transition, with its noise masked."""
 
 from collections.abc import Callable, Mapping
 
@@ -10,6 +10,9 @@ from ..cdrm.cells import kernel_sum, squared_distances
 from ..cdrm.density import Density, embed
 from ..transitions import Array, Transitions, side_by_side
 from ..world_model import WorldModel
+
+SURPRISE = 10.0
+"""A transition that the network got wholly wrong is worth this many more like it."""
 
 
 @numba.njit(cache=True)
@@ -43,16 +46,9 @@ def _visit(
 
 
 @numba.njit(cache=True, fastmath=True)
-def _assess(epistemic: Array, aleatoric: Array) -> tuple[Array, Array]:
-    """The score, and the root mean square of AU over the features."""
-    overall = np.empty(len(aleatoric))
-    for row in range(len(aleatoric)):
-        total = 0.0
-        for i in range(aleatoric.shape[1]):
-            total += aleatoric[row, i] ** 2
-        overall[row] = np.sqrt(total / aleatoric.shape[1])
+def _score(epistemic: Array, surprise: Array) -> Array:
     # The root keeps a few brand-new states from outweighing all else, and a nearby goal too.
-    return np.sqrt(epistemic), overall
+    return np.sqrt(epistemic) * (1 + SURPRISE * surprise)
 
 
 class Visits:
@@ -86,7 +82,7 @@ class Visits:
 
 
 class CDRMBonus(Bonus):
-    """sqrt(EU) / (1 + visits in this episode), both over the features that the model's AU has not masked."""
+    """sqrt(EU) x (1 + 10 surprise) / (1 + visits in this episode), over the unmasked features."""
 
     def __init__(self, mask: bool = True) -> None:
         self.masking = mask
@@ -95,9 +91,12 @@ class CDRMBonus(Bonus):
         self.world = WorldModel(problem, self.masking)
 
     def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
-        epistemic, aleatoric = self.world.assess(batch)
-        score, overall = _assess(epistemic, aleatoric)
-        return score, {"epistemic": epistemic, "aleatoric": overall}
+        epistemic, aleatoric, surprise = self.world.assess(batch)
+        return _score(epistemic, surprise), {
+            "epistemic": epistemic,
+            "aleatoric": aleatoric,
+            "surprise": surprise,
+        }
 
     def score(self, batch: Transitions) -> Array:
         return self.assess(batch)[0]

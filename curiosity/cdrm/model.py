@@ -15,8 +15,7 @@ from torch.nn.functional import mse_loss
 from ..estimator import Estimator, Seed, require_counts
 from ..networks import Adam, torch_generator
 from ..transitions import Array
-from . import cells
-from .density import Density, Metric, embed
+from .density import Density, Metric
 from .encoder import ImageEncoder, is_image
 from .langevin import contrastive_loss, find_modes, plain_loss
 from .memory import Reservoir, standardize
@@ -48,8 +47,8 @@ class Modes:
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _epistemic(count: Array, peak: Array, heeded: Array, alpha: float) -> Array:
-    """1 / sqrt(1 + neighbours * confidence), or 1 where there is no data or no valid output."""
+def from_evidence(count: Array, peak: Array, heeded: Array, alpha: float) -> Array:
+    """EU: 1 / sqrt(1 + neighbours * confidence), or 1 where there is no data or no valid output."""
     epistemic = np.ones(len(count))
     for row in range(len(count)):
         confidence = 0.0
@@ -58,23 +57,6 @@ def _epistemic(count: Array, peak: Array, heeded: Array, alpha: float) -> Array:
         if confidence > alpha:
             epistemic[row] = 1 / np.sqrt(1 + count[row] * confidence)
     return epistemic
-
-
-@numba.njit(cache=True)
-def _focused_uncertainty(
-    x: Array,
-    counted: Array,
-    summary: tuple,
-    metric: tuple,
-    stores: cells.Stores,
-    bandwidth: float,
-    heeded: Array,
-    alpha: float,
-) -> tuple[Array, Array]:
-    """One call, since between an agent's steps caches are cold and each call costs more than its work."""
-    _, aleatoric, peak = moments(x, *summary)
-    count = cells.count(embed(counted, *metric), *stores, bandwidth, KERNEL_FLOOR)
-    return _epistemic(count, peak, heeded, alpha), aleatoric
 
 
 class CDRM(Estimator):
@@ -208,24 +190,15 @@ class CDRM(Estimator):
 
     def moments(self, x: Array) -> tuple[Array, Array, Array]:
         """The network's mean and AU of each output in `y`'s units, and its peak phi, for unchecked rows."""
-        return moments(x, *self._summary(x))
+        units = self.mean, self.scale
+        return moments(x, self.summary.encode(x, *units), *units, self.summary.network)
 
-    def _summary(self, x: Array) -> tuple:
-        return self.summary.encode(x, self.mean, self.scale), self.mean, self.scale, self.summary.network
-
-    def uncertainty(self, x: Array, counted: Array | None = None) -> tuple[Array, Array]:
-        """EU `(n,)` and the network's AU `(n, k)` for unchecked rows: `predict` without the search.
-
-        A focused model takes the density at the rows of `counted`, if they are given.
-        """
-        density, alpha = self.density, self.settings.alpha
-        if self.focused:
-            counting = density.metric.arrays, density.cells, density.bandwidth
-            counted = x if counted is None else counted
-            return _focused_uncertainty(x, counted, self._summary(x), *counting, self.heeded, alpha)
+    def uncertainty(self, x: Array) -> tuple[Array, Array]:
+        """EU `(n,)` and the network's AU `(n, k)` for unchecked rows: `predict` without the search."""
         _, aleatoric, peak = self.moments(x)
-        count = self.support.count(x, self.reservoir.low[: self.x_size], self.reservoir.high[: self.x_size])
-        return _epistemic(count, peak, self.heeded, alpha), aleatoric
+        ranges = self.reservoir.low[: self.x_size], self.reservoir.high[: self.x_size]
+        count = self.density.count(x, KERNEL_FLOOR) if self.focused else self.support.count(x, *ranges)
+        return from_evidence(count, peak, self.heeded, self.settings.alpha), aleatoric
 
     @torch.no_grad()
     def _predict(self, x: Array) -> tuple[Array, Array, Array]:
