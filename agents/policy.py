@@ -2,10 +2,21 @@
 
 from typing import Self
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
+
+from ..curiosity.metric import steered_directions
+from ..curiosity.transitions import Array
+
+
+def _drives(values: Array, change: Array) -> bool:
+    """Whether `values` set how fast some feature changes, as velocities do. Cells on those slow learning."""
+    sizes, speeds = abs(values - values.mean(0)), abs(change)
+    sizes -= sizes.mean(0)
+    return bool(((sizes @ np.linalg.lstsq(sizes, speeds)[0]).var(0) > 0.1 * speeds.var(0)).any())
 
 
 class StandardFeatures(BaseFeaturesExtractor):
@@ -56,13 +67,14 @@ class PlaceFeatures(StandardFeatures):
     On coordinates alone, what a small network learns in one room spills into all others. A place cell fires
     near its centre only. Noise would scramble the cells, so they stay silent while the first observations
     show which features move in small steps, and are then fixed. That takes an on-policy learner, whose one
-    extractor sees each env's observations in order.
+    extractor sees each env's observations in order. Where none or too many are smooth, see `follow`.
     """
 
     CELLS = 256
     GAIN = 5.0
     WATCH = 2000
     MAX_SMOOTH = 6
+    MAX_STEERED = 3
     middle: Tensor
     places: Tensor
     bias: Tensor
@@ -110,16 +122,34 @@ class PlaceFeatures(StandardFeatures):
         values = path[1:].flatten(0, 1).where(steps > 0, torch.nan)
         step = steps.where(steps > 0, torch.nan).nanquantile(0.75, dim=0)
         smooth = step < (values - values.nanmean(0)).square().nanmean(0).sqrt()
-        if not 0 < (dimensions := int(smooth.sum())) <= self.MAX_SMOOTH:
+        if not 0 < smooth.sum() <= self.MAX_SMOOTH:
             return
         low, high = (torch.tensor(bound).float() for bound in self.bounds)
         # Bounds are often infinite or far too wide, and `VecNormalize` leaves them in the old units.
         tight = (high - low < 1000 * step) & ((low <= path) & (path <= high)).all(0).all(0)
         reach = torch.where(tight, (high - low) / 2, 25 * step)[smooth]
         self.middle.copy_(torch.where(tight, (high + low) / 2, path.mean((0, 1))))
-        centres = 2 * torch.quasirandom.SobolEngine(dimensions).draw(self.CELLS) - 1
-        sharpness = (self.CELLS ** (1 / dimensions) / 2) ** 2
-        self.places[smooth] = (2 * sharpness * centres / reach).T.to(self.places)
+        self._spread(torch.eye(len(smooth))[:, smooth], reach)
+        self.emphasis[smooth] = self.GAIN / 2  # so that a heading carries on into cells never trained
+
+    def follow(self, obs: Array, action: Array, change: Array) -> None:
+        """Spreads the cells along what the actions steer, if that is a position: a few sums of features."""
+        axes = steered_directions(obs, action, change, change.any(0))
+        if not 0 < axes.shape[1] <= self.MAX_STEERED or _drives(obs @ axes, change):
+            return
+        low, high = (bound.astype(float).clip(-1e30, 1e30) for bound in self.bounds)
+        true = ((low <= obs) & (obs <= high)).all(0)
+        corners = np.where(true, [low, high], [[-1e30], [1e30]])[..., None] * axes
+        start, stride = (obs @ axes).mean(0), 50 * np.quantile(abs(change @ axes), 0.75, axis=0)
+        least = np.maximum(corners.min(0).sum(0), start - stride)
+        most = np.minimum(corners.max(0).sum(0), start + stride)
+        self.middle.copy_(torch.tensor(obs.mean(0) + ((least + most) / 2 - start) @ np.linalg.pinv(axes)))
+        self._spread(torch.tensor(axes).float(), torch.tensor((most - least) / 2).float())
+
+    def _spread(self, axes: Tensor, reach: Tensor) -> None:
+        """Fills the box that extends from `middle` by `reach` along each column of `axes`."""
+        centres = 2 * torch.quasirandom.SobolEngine(len(reach)).draw(self.CELLS) - 1
+        sharpness = (self.CELLS ** (1 / len(reach)) / 2) ** 2
+        self.places.copy_(axes @ (2 * sharpness * centres / reach).T)
         self.bias.copy_(-sharpness * centres.square().sum(1))
         self.gain.fill_(self.GAIN)
-        self.emphasis[smooth] = self.GAIN / 2  # so that a heading carries on into cells never trained

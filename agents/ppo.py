@@ -1,14 +1,16 @@
-"""Two additions to SB3's PPO and its relatives. They change how it learns, not what it saves."""
+"""Three additions to SB3's PPO and its relatives. They change how it learns, not what it saves."""
 
 from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from torch import Tensor
 
+from ..curiosity.spaces import Features
 from .policy import PlaceFeatures
 
 HOLD = 0.5
@@ -55,6 +57,20 @@ class HeldNoise:
         return actions, outputs[1], policy.action_dist.log_prob(actions), *outputs[3:]
 
 
+class Steered(OnPolicyAlgorithm):
+    """Shows the first rollout to place cells that found no smooth features, as only it holds the actions."""
+
+    def train(self) -> None:
+        features, buffer = self.policy.features_extractor, self.rollout_buffer
+        early = self.num_timesteps - buffer.rewards.size <= PlaceFeatures.WATCH
+        if early and isinstance(features, PlaceFeatures) and not (features.watching or features.gain):
+            path = buffer.observations.reshape(buffer.buffer_size, buffer.n_envs, -1).astype(float)
+            true = buffer.episode_starts[1:] == 0
+            actions = Features(self.action_space).encode(buffer.actions[:-1][true], true.sum())
+            features.follow(path[:-1][true], actions, np.diff(path, axis=0)[true])
+        super().train()
+
+
 class Persistent(OnPolicyAlgorithm):
     """Explores with held noise if the policy has place cells, as small random steps cancel each other out."""
 
@@ -68,5 +84,5 @@ class Persistent(OnPolicyAlgorithm):
 
 @cache
 def tuned(algorithm: type[OnPolicyAlgorithm]) -> type[OnPolicyAlgorithm]:
-    """The subclass of `algorithm` with both additions."""
-    return type(algorithm.__name__, (ScaleFreeCritic, Persistent, algorithm), {})
+    """The subclass of `algorithm` with these additions."""
+    return type(algorithm.__name__, (ScaleFreeCritic, Steered, Persistent, algorithm), {})

@@ -19,7 +19,7 @@ MAX_MIXED = 256
 
 def choose_metric(obs: Array, action: Array, change: Array, mask: NoiseMask) -> Metric:
     """A metric over `[obs, action]` rows that leaves out the action and the noise."""
-    directions = _steered_directions(obs, action, change, mask.noisy)
+    directions = steered_directions(obs, action, change, mask.noisy)
     unmixed = directions.shape[1] > 0
     clean = ~(mask.noisy if unmixed else mask.hidden)
     both = [np.hstack([part, part @ directions]) if unmixed else part for part in (obs, change)]
@@ -49,16 +49,19 @@ def _weights(obs: Array, change: Array, clean: Array) -> Array:
     return 1 / np.maximum(min(STEPS * short_step, EXTENT * extent) * unit, SPREAD * spread)
 
 
-def _steered_directions(obs: Array, action: Array, change: Array, noisy: Array) -> Array:
-    """Signal mixed into the noisy features: `(features, k)` sums that move slowly, as the action says."""
-    if not 2 <= noisy.sum() <= min(MAX_MIXED, len(obs) / 16):
-        return np.zeros((len(noisy), 0))
-    spread = obs[:, noisy].std(0) + 1e-30
-    steps = change[:, noisy] / spread
-    speed, sums = eigh(np.cov(steps.T), np.cov((obs[:, noisy] / spread).T) + 1e-9 * np.eye(len(spread)))
-    slow = sums[:, speed < 0.5]
-    moves, causes = steps @ slow, np.column_stack([action, np.ones(len(obs))])
-    steered = (causes @ np.linalg.lstsq(causes, moves)[0]).var(0) > 0.25 * moves.var(0)
-    directions = np.zeros((len(noisy), steered.sum()))
-    directions[noisy] = slow[:, steered] / spread[:, None]
+def steered_directions(obs: Array, action: Array, change: Array, among: Array) -> Array:
+    """`(features, k)` sums of the features flagged in `among` that move slowly, and as the action says.
+
+    They find a position that noise is mixed into, or that lies among features which drift on their own.
+    """
+    if not 2 <= among.sum() <= min(MAX_MIXED, len(obs) / 16):
+        return np.zeros((len(among), 0))
+    spread = obs[:, among].std(0) + 1e-30
+    values, steps = obs[:, among] / spread, change[:, among] / spread
+    causes = np.column_stack([action, np.ones(len(obs))])
+    caused = causes @ np.linalg.lstsq(causes, steps)[0]
+    share, sums = eigh(np.cov(caused.T), np.cov(steps.T) + 1e-9 * np.eye(len(spread)))
+    kept = (share > 0.25) & ((steps @ sums).var(0) < 0.5 * (values @ sums).var(0))
+    directions = np.zeros((len(among), kept.sum()))
+    directions[among] = sums[:, kept] / spread[:, None]
     return directions

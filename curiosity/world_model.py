@@ -25,6 +25,8 @@ ONLINE: dict[str, Any] = {
     "alpha": 0.0,
     "centres": 8192,
 }
+FOCUS_ROWS = 8192
+"""The metric is chosen on at most this many rows."""
 
 
 class WorldModel:
@@ -103,5 +105,6 @@ class WorldModel:
 
     def _focus(self, fresh: Array) -> None:
         self.focused_at, size = self.steps, self.problem.obs_size
-        obs, action, change = np.split(self.cdrm.reservoir.joined(fresh), [size, -size], axis=1)
+        rows = self.cdrm.reservoir.joined(fresh)
+        obs, action, change = np.split(rows[:: len(rows) // FOCUS_ROWS + 1], [size, -size], axis=1)
         self.cdrm.focus(choose_metric(obs, action, change, self.mask), ~self.mask.hidden)
