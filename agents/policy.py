@@ -134,7 +134,7 @@ class PlaceFeatures(StandardFeatures):
 
     def follow(self, obs: Array, action: Array, change: Array) -> None:
         """Spreads the cells along what the actions steer, if that is a position: a few sums of features."""
-        axes = steered_directions(obs, action, change, change.any(0))
+        axes = steered_directions(obs, action, change, abs(change).sum(0) > 0)
         if not 0 < axes.shape[1] <= self.MAX_STEERED or _drives(obs @ axes, change):
             return
         low, high = (bound.astype(float).clip(-1e30, 1e30) for bound in self.bounds)

@@ -15,6 +15,8 @@ from .policy import PlaceFeatures
 
 HOLD = 0.5
 """The chance that an env keeps the noise that chose its last action."""
+MAX_ACTIONS = 128
+"""With more, one rollout cannot show what they steer."""
 
 
 class ScaleFreeCritic(OnPolicyAlgorithm):
@@ -61,9 +63,11 @@ class Steered(OnPolicyAlgorithm):
     """Shows the first rollout to place cells that found no smooth features, as only it holds the actions."""
 
     def train(self) -> None:
-        features, buffer = self.policy.features_extractor, self.rollout_buffer
+        features: Any = self.policy.features_extractor
+        buffer = self.rollout_buffer
+        waiting = isinstance(features, PlaceFeatures) and not (features.watching or features.gain)
         early = self.num_timesteps - buffer.rewards.size <= PlaceFeatures.WATCH
-        if early and isinstance(features, PlaceFeatures) and not (features.watching or features.gain):
+        if waiting and early and spaces.flatdim(self.action_space) <= MAX_ACTIONS:
             path = buffer.observations.reshape(buffer.buffer_size, buffer.n_envs, -1).astype(float)
             true = buffer.episode_starts[1:] == 0
             actions = Features(self.action_space).encode(buffer.actions[:-1][true], true.sum())

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.env_util import make_vec_env
 
+import curiogym.envs  # noqa: F401
+from curiogym.agents import make_agent
 from curiogym.agents.policy import PlaceFeatures, StandardFeatures
 
 
@@ -48,3 +51,25 @@ def test_bounds_that_the_observations_break_are_not_used():
         features(torch.from_numpy(position).float())
     assert features.gain > 0
     assert features.middle.abs().max() < 0.5
+
+
+@pytest.mark.parametrize("kind", [{"tv": "drift"}, {"tv": "static", "rotate": True}])
+def test_place_cells_find_a_position_among_drift_or_under_a_rotation(kind):
+    env = make_vec_env("curiogym/Maze-v0", 16, seed=0, env_kwargs=kind)
+    features = make_agent("ppo", env, seed=0, n_epochs=1).learn(2048).policy.features_extractor.eval()
+    states = np.float32([[-0.5, -0.5, *[0] * 8], [-0.5, -0.5, *[0.5, -0.5] * 4], [0.2, -0.5, *[0] * 8]])
+    if kind.get("rotate"):
+        states = states @ env.get_attr("rotation")[0].T
+    here, other_noise, elsewhere = features(torch.from_numpy(states))[:, 10:]
+    assert torch.cosine_similarity(here, other_noise, dim=0) > 0.8
+    assert torch.cosine_similarity(here, elsewhere, dim=0) < 0.05
+
+
+@pytest.mark.parametrize("is_velocity", [False, True])
+def test_what_the_actions_steer_gets_no_place_cells_if_it_is_a_velocity(is_velocity):
+    rng, features = np.random.default_rng(0), PlaceFeatures(spaces.Box(-np.inf, np.inf, (2,)))
+    action, obs = rng.uniform(-1, 1, (2000, 1)), rng.normal(size=(2000, 2))
+    other = obs[:, 0] if is_velocity else rng.normal(size=2000)
+    features.follow(obs, action, 0.05 * np.column_stack([action, other]))
+    assert (features.gain == 0) == is_velocity
+    assert features.places.isfinite().all()

@@ -59,3 +59,21 @@ def test_noise_is_held_only_where_states_move_smoothly(env_id, held):
     repeats = HOLD * held + (1 - HOLD * held) / model.action_space.n
     assert np.mean(actions[:, 1:] == actions[:, :-1]) == pytest.approx(repeats, abs=0.04)
     assert not model.policy._forward_hooks
+
+
+@pytest.mark.parametrize(("actions", "episode_steps"), [(2, 1), (10_000, 50)])
+def test_a_task_with_nothing_to_put_place_cells_on_trains(actions, episode_steps):
+    class Lottery(gym.Env):
+        observation_space, action_space = gym.spaces.Box(0, 1, (3,)), gym.spaces.Discrete(actions)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return self.step(0)[0], {}
+
+        def step(self, action):
+            return self.np_random.random(3, np.float32), 0.0, False, False, {}
+
+    env = make_vec_env(lambda: gym.wrappers.TimeLimit(Lottery(), episode_steps), 16)
+    features = make_agent("ppo", env, seed=0, n_epochs=1).learn(2048).policy.features_extractor
+    assert not features.watching
+    assert features.gain == 0

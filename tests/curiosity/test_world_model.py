@@ -9,6 +9,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import curiogym.envs  # noqa: F401
 from curiogym.curiosity import Problem, Transitions, VecCuriosity
+from curiogym.curiosity.bonuses.cdrm import CDRMBonus
 from curiogym.curiosity.spaces import Features
 from curiogym.curiosity.world_model import WorldModel
 
@@ -191,3 +192,60 @@ def test_a_feature_that_carries_its_value_over_needs_more_evidence(carried, mask
     stream = Stream(lambda rng, values: carried * values + white(rng, values))
     assert stream.run(1792).mask.masked[1] == masked
     assert stream.run(8192).mask.masked[1]
+
+
+@pytest.mark.parametrize(("carried", "masked"), [(0.0, True), (0.6, False)])
+def test_noise_met_late_is_masked_though_the_model_never_learns_when_it_changes(carried, masked):
+    def now_and_then(rng, values):
+        return np.where(rng.random(len(values)) < 0.1, carried * values + white(rng, values), values)
+
+    stream = Stream(lambda rng, values: values)
+    stream.run(8192)
+    stream.second = now_and_then
+    assert stream.run(12_288).mask.masked.tolist() == [False, masked]
+
+
+def right_from_the_middle(*changes):
+    after = np.float32(changes)
+    return Transitions(
+        np.zeros_like(after), np.tile(np.float32([0, 1]), (len(after), 1)), after, np.zeros(len(after), int)
+    )
+
+
+def test_events_surprise_but_noise_and_a_blocked_move_do_not():
+    world = Stream(white).run()
+    batch = right_from_the_middle([0.05, 0], [0.05, 2], [0, 0], [0.5, 0], [0.05, 20])
+    usual, rare_noise, blocked, leap, spike = world.assess(batch).surprise
+    assert max(usual, rare_noise, blocked) < 0.01
+    assert min(leap, spike) > 0.95
+
+
+def test_surprise_follows_its_formula_and_eu_the_models_own():
+    world, batch = Stream(white).run(), right_from_the_middle([0.07, 0], [0.09, 0], [0.12, 0])
+    expected, aleatoric, _ = world.cdrm.moments(np.hstack([batch.obs, batch.action]))
+    width = np.hypot(aleatoric[:, 0], 0.1 * world.cdrm.scale[-2])
+    error = ((batch.next_obs[:, 0] - expected[:, 0]) / width) ** 2
+    np.testing.assert_allclose(world.assess(batch).surprise, error**2 / (error**2 + 100), rtol=1e-4)
+    still = world.assess(right_from_the_middle([0, 0]))
+    epistemic, aleatoric = world.uncertainty(batch.obs[:1], batch.action[:1])
+    np.testing.assert_allclose(still[:2], [epistemic, np.sqrt(np.mean(aleatoric**2, axis=1))], rtol=1e-5)
+
+
+def test_an_event_stops_surprising_once_it_is_learned():
+    world, leap = Stream(white).run(), right_from_the_middle([0.3, 0])
+    assert world.assess(leap).surprise > 0.9
+    for _ in range(60):
+        world.update(leap[np.zeros(256, int)])
+    assert world.assess(leap).surprise < 0.1
+
+
+def test_a_feature_that_has_hardly_changed_cannot_surprise():
+    world = Stream(lambda rng, values: values).run(2048)
+    assert world.assess(right_from_the_middle([0.05, 5])).surprise < 0.01
+
+
+def test_the_default_bonus_pays_for_eu_and_surprise():
+    bonus, batch = CDRMBonus(), right_from_the_middle([0.05, 0], [0.5, 0])
+    bonus.world = Stream(white).run()
+    score, figures = bonus.assess(batch)
+    assert score / np.sqrt(figures["epistemic"]) == pytest.approx([1, 11], abs=0.01)
