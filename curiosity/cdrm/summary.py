@@ -32,6 +32,18 @@ def exponentiate(values: Array, gain: float, most: float) -> None:
 
 
 @_kernel
+def _lower_to_zero(logits: Array, top: Array) -> None:
+    """Takes each column's greatest off it. Training lets them drift together, far past what `exp` holds."""
+    top.fill(np.finfo(np.float32).min)
+    for k in range(len(logits)):
+        for d in range(len(top)):
+            top[d] = max(top[d], logits[k, d])
+    for k in range(len(logits)):
+        for d in range(len(top)):
+            logits[k, d] -= top[d]
+
+
+@_kernel
 def moments(
     x: Array, encoded: Array | None, offset: Array, scale: Array, network: tuple
 ) -> tuple[Array, Array, Array]:
@@ -51,13 +63,14 @@ def moments(
     outputs = third // bumps
     raw, first = flat.reshape(n, 3, bumps, outputs), len(scale) - outputs
     mean, spread, peak = np.empty((n, outputs)), np.empty((n, outputs)), np.empty((n, outputs))
-    height, sums = np.empty((bumps, outputs)), np.empty((5, outputs))
+    height, sums, top = np.empty((bumps, outputs)), np.empty((5, outputs)), np.empty(outputs, np.float32)
     total, highest, kept, centre, square = sums[0], sums[1], sums[2], sums[3], sums[4]
     offset, scale = offset[first:], scale[first:]
     for row in range(n):
         exponentiate(flat[row, third : 2 * third], 1.0, MAX_LOG_WIDTH)
-        exponentiate(flat[row, 2 * third :], steep, MAX_EXPONENT)
         position, width, weight = raw[row, 0], raw[row, 1], raw[row, 2]
+        _lower_to_zero(weight, top)
+        exponentiate(flat[row, 2 * third :], steep, 0.0)
         sums.fill(0)
         for k in range(bumps):
             for d in range(lean.shape[1]):

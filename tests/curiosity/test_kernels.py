@@ -44,6 +44,15 @@ def test_compiled_moments_are_those_of_the_torch_bumps(outputs, joint, min_width
         np.testing.assert_allclose(ours, theirs.flatten(0, 1).T, atol=2e-5)
 
 
+@pytest.mark.parametrize("drift", [-100, 100])
+def test_moments_ignore_a_drift_that_all_bumps_logits_share(drift):
+    network, x = random_network(3, True, 0.003)
+    units = np.zeros(8), np.ones(8)
+    before = moments(x, None, *units, Summary(network, 0.0).network)
+    network.biases[-1].data.view(3, -1)[2] += drift
+    np.testing.assert_allclose(moments(x, None, *units, Summary(network, 0.0).network), before, atol=1e-3)
+
+
 def test_some_groups_have_the_bumps_that_they_have_among_all():
     (network, x), groups = random_network(40, False), torch.tensor([31, 2, 17])
     (every, mean), (some, same_mean) = (network.read(torch.from_numpy(x), each) for each in (None, groups))
