@@ -15,6 +15,8 @@ SPREAD = 0.08
 EXTENT = 0.15
 """Where a step crosses much of the data, as in a grid world, the bandwidth is this share of their extent."""
 MAX_MIXED = 256
+PROJECTED = 16
+"""Many features are counted in this many random dimensions. Each step pays for every one of them."""
 
 
 def choose_metric(obs: Array, action: Array, change: Array, mask: NoiseMask) -> Metric:
@@ -29,7 +31,7 @@ def choose_metric(obs: Array, action: Array, change: Array, mask: NoiseMask) -> 
     )
     centre = obs.mean(0)
     low, high = (centre, centre) if unmixed else mask.bands(centre)
-    metric = Metric.weighted(low, high, weights * clean if unmixed else weights)
+    metric = Metric.weighted(low, high, weights * clean if unmixed else weights, PROJECTED)
     matrix = np.hstack([metric.matrix, directions * direction_weights])
     actions = (0, action.shape[1])
     return Metric(np.pad(low, actions), np.pad(high, actions), np.pad(matrix, (actions, (0, 0))))

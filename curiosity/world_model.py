@@ -16,7 +16,7 @@ ONLINE: dict[str, Any] = {
     "autoregressive": True,
     "hidden": (64, 64),
     "bumps": 3,
-    "batch_size": 128,
+    "batch_size": 64,
     "learning_rate": 3e-3,
     # The contrastive loss alone would first sharpen the features that stand still, and widen the bumps of
     # the rest: unlearned features would look like noise for a long time.

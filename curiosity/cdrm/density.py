@@ -42,12 +42,12 @@ class Metric:
         return self.axes.T
 
     @classmethod
-    def weighted(cls, low: Array, high: Array, weights: Array) -> Self:
+    def weighted(cls, low: Array, high: Array, weights: Array, projected: int = MAX_DIMENSIONS) -> Self:
         """Scales each feature by its weight. Many features are projected at random, which keeps distances."""
         used = np.flatnonzero(weights)
         if len(used) > MAX_DIMENSIONS:
-            signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(weights), MAX_DIMENSIONS))
-            return cls(low, high, weights[:, None] * signs / MAX_DIMENSIONS**0.5)
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(weights), projected))
+            return cls(low, high, weights[:, None] * signs / projected**0.5)
         return cls(low, high, weights[:, None] * (np.arange(len(weights))[:, None] == used))
 
     @property

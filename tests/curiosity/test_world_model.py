@@ -202,7 +202,7 @@ def test_noise_met_late_is_masked_though_the_model_never_learns_when_it_changes(
     stream = Stream(lambda rng, values: values)
     stream.run(8192)
     stream.second = now_and_then
-    assert stream.run(12_288).mask.masked.tolist() == [False, masked]
+    assert stream.run(16_384).mask.masked.tolist() == [False, masked]
 
 
 def right_from_the_middle(*changes):
