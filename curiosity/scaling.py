@@ -61,7 +61,7 @@ class TaskScale:
     """The weight in pure exploration."""
     SPARSE = 0.01
     """The weight that a rare reward of 1 gives, and so before any. More would outshine the first one."""
-    FLOOR = 0.01
+    FLOOR = 0.002
     EPISODES = 50
 
     def __init__(self) -> None:
