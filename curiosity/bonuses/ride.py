@@ -22,7 +22,7 @@ class RIDE(ICM):
         resolution: The width of a counted cell, in standard deviations of each feature.
     """
 
-    resolution: float = 0.1
+    resolution: float = 0.5
 
     def score(self, batch: Transitions) -> Array:
         step = self.embed(batch.next_obs) - self.embed(batch.obs)
