@@ -140,7 +140,8 @@ class PlaceFeatures(StandardFeatures):
         low, high = (bound.astype(float).clip(-1e30, 1e30) for bound in self.bounds)
         true = ((low <= obs) & (obs <= high)).all(0)
         corners = np.where(true, [low, high], [[-1e30], [1e30]])[..., None] * axes
-        start, stride = (obs @ axes).mean(0), 50 * np.quantile(abs(change @ axes), 0.75, axis=0)
+        start, moves = (obs @ axes).mean(0), change @ axes
+        stride = 50 * np.maximum(np.quantile(abs(moves), 0.75, axis=0), moves.std(0))  # most may be 0
         least = np.maximum(corners.min(0).sum(0), start - stride)
         most = np.minimum(corners.max(0).sum(0), start + stride)
         self.middle.copy_(torch.tensor(obs.mean(0) + ((least + most) / 2 - start) @ np.linalg.pinv(axes)))

@@ -73,3 +73,12 @@ def test_what_the_actions_steer_gets_no_place_cells_if_it_is_a_velocity(is_veloc
     features.follow(obs, action, 0.05 * np.column_stack([action, other]))
     assert (features.gain == 0) == is_velocity
     assert features.places.isfinite().all()
+
+
+def test_place_cells_tell_places_apart_though_few_actions_move():
+    rng, features = np.random.default_rng(0), PlaceFeatures(spaces.Box(-np.inf, np.inf, (2,)))
+    action = np.eye(20)[rng.integers(20, size=2000)]
+    obs, change = rng.integers(10, size=(2000, 2)).astype(float), action[:, :2] - action[:, 2:4]
+    features.follow(obs, action, change)
+    here, elsewhere = features(torch.tensor([[0.0, 0], [9, 9]]))[:, 2:]
+    assert torch.cosine_similarity(here, elsewhere, dim=0) < 0.2
