@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from ..agents import RunResult, RunSettings, train
 from ..agents.pictures import draw_maps
-from .benchmark import with_method
+from .benchmark import Benchmark, with_method
 from .flags import print_table, progress_bar
 from .suites import ROOM
 
@@ -20,12 +20,12 @@ class Demo:
 
     Attributes:
         steps: Of each run.
-        seed: Of both runs.
+        seed: Of both runs; by default the benchmark's first.
         out: Where the picture goes.
     """
 
     steps: int = ROOM.steps
-    seed: int = 300
+    seed: int = Benchmark.first_seed
     out: Path = Path("runs/demo.png")
 
 

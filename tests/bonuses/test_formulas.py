@@ -117,10 +117,10 @@ def test_ride():
 
 @pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
 def test_counted_cells_follow_each_features_spread_and_hold_still_within_an_episode(unit):
-    bonus = build("ride")
+    bonus = build("ride", resolution=0.1)
     bonus.update(rows([[0, 0]] * 2, [[-unit, -1], [unit, 1]]))
     memory, counts = bonus.episodic(1), []
-    for x, y in [(1, 2), (1.01, 2), (1.7, 2), (2, 1), (1, 2)]:
+    for x, y in [(1, 2), (1.01, 2), (1.2, 2), (2, 1), (1, 2)]:
         counts.append(memory.visit(rows([[0, 0]], [[x * unit, y]]))[0] ** -2)
         bonus.update(rows([[0, 0]], [[50 * unit, 50]]))
     assert_allclose(counts, [1, 2, 1, 1, 3])
