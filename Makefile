@@ -2,22 +2,27 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FOLDERS := agents credal curiosity envs scripts
-# mypy cannot follow the editable install, so it reads the folders through links named as installed.
-LINKS := $(VENV)/links
+# mypy and import-linter cannot follow the editable install, so they read a copy laid out as installed.
+LAYOUT := build/layout
 
-.PHONY: demo test lint
+.PHONY: demo test test-all lint
 
 demo: $(VENV)/.core
 	$(BIN)/curiogym demo
 
 test: lint
+	$(BIN)/pytest -n 2 -m "not slow"
+
+test-all: lint $(VENV)/.extras
 	$(BIN)/pytest -n 2
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p $(LINKS)/curiogym && ln -sf $(abspath $(FOLDERS)) $(LINKS)/curiogym
-	MYPYPATH=$(LINKS) $(BIN)/mypy $(addprefix -p curiogym.,$(FOLDERS))
+	rm -rf $(LAYOUT) && mkdir -p $(LAYOUT)/curiogym && cp -Rp $(FOLDERS) $(LAYOUT)/curiogym
+	touch $(LAYOUT)/curiogym/__init__.py
+	PYTHONPATH=$(LAYOUT) $(BIN)/lint-imports --no-cache
+	MYPYPATH=$(LAYOUT) $(BIN)/mypy -p curiogym
 
 $(VENV)/.core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
@@ -26,4 +31,8 @@ $(VENV)/.core: pyproject.toml constraints.txt
 
 $(VENV)/.test: $(VENV)/.core
 	$(BIN)/pip install -c constraints.txt -e ".[test]"
+	touch $@
+
+$(VENV)/.extras: $(VENV)/.test
+	$(BIN)/pip install -c constraints.txt -e ".[minari,ray]"
 	touch $@

@@ -1,18 +1,18 @@
 """The Stable-Baselines3 side: agents, logging and runs."""
 
-from .algorithms import make_agent
-from .logger import CuriosityLogger
-from .maps import Maps
+from .monitoring.logger import CuriosityLogger
+from .monitoring.maps import Maps
 from .replay import (
     CuriousHerReplayBuffer,
     RescoringDictReplayBuffer,
     RescoringNStepReplayBuffer,
     RescoringReplayBuffer,
 )
-from .run_folder import RunFolder, RunResult
-from .run_settings import RunSettings
-from .sweeps import Outcome, sweep
-from .training import load_run, resume, train
+from .runs.folder import RunFolder, RunResult
+from .runs.settings import RunSettings
+from .runs.sweeps import Outcome, sweep
+from .runs.training import load_run, resume, train
+from .sb3.algorithms import make_agent
 
 __all__ = [
     "CuriosityLogger",

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from scipy.ndimage import label
 
-from ..envs.floor_plan import HIDDEN, NOISY, START
-from .maps import Maps
-from .snapshots import INK, LAYERS, paint
+from ..envs.room.floor_plan import HIDDEN, NOISY, START
+from .monitoring.maps import Maps
+from .monitoring.snapshots import INK, LAYERS, paint
 
 
 def draw_maps(maps: Maps, axes: Sequence[Axes], scale_with: Sequence[Maps] = ()) -> None:

@@ -8,8 +8,8 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
-from ..curiosity.metric import steered_directions
-from ..curiosity.transitions import Array
+from ..curiosity.common.arrays import Array
+from ..curiosity.world_model.metric import steered_directions
 
 
 def _drives(values: Array, change: Array) -> bool:

@@ -12,7 +12,8 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from ..curiosity import Curiosity
-from ..curiosity.transitions import Array, TransitionBuffer
+from ..curiosity.common.arrays import Array
+from ..curiosity.transitions import TransitionBuffer
 
 
 class _Lookup:

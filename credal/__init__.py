@@ -1,14 +1,14 @@
 """Lower and upper expectations and returns over sets of distributions, by branching Metropolis-Hastings."""
 
-from .curve import chain_curve
-from .expectation import expectation_bounds, lower_expectation, upper_expectation
-from .families import IDM, Beta, Gamma, Normal, Poisson
-from .imagined import imagined_return_bounds
-from .logged import logged_return_bounds
-from .results import Bounds, ConvergenceWarning, Envelope, Lower, Result, Upper
-from .returns import lower_return, return_bounds, upper_return
-from .sets import CredalSet, Natural, Product
-from .settings import Settings
+from .returns.imagined import imagined_return_bounds
+from .returns.logged import logged_return_bounds
+from .returns.real import lower_return, return_bounds, upper_return
+from .sampling.curve import chain_curve
+from .sampling.expectation import expectation_bounds, lower_expectation, upper_expectation
+from .sampling.results import Bounds, ConvergenceWarning, Envelope, Lower, Result, Upper
+from .sampling.settings import Settings
+from .sets.base import CredalSet, Natural, Product
+from .sets.families import IDM, Beta, Gamma, Normal, Poisson
 
 __all__ = [
     "IDM",

@@ -1,17 +1,18 @@
 """Uncertainty estimators, the bonuses built on them, and the wrappers that pay those bonuses."""
 
-from .bonus import Bonus, Episodic, Problem
 from .bonuses import BONUSES, EstimatorBonus, Masked, NetworkBonus, Product, Sum, make_bonus
+from .bonuses.bonus import Bonus, Episodic
 from .cdrm import CDRM
-from .engine import Curiosity
-from .env import CuriosityWrapper
-from .estimator import Estimate, Estimator
+from .common.estimator import Estimate, Estimator
+from .core.engine import Curiosity
+from .core.settings import Settings
+from .encoding.problem import Problem
 from .estimators import ESTIMATORS
-from .settings import Settings
-from .stack import find_curiosity
 from .transitions import Transitions
-from .vec_env import VecCuriosity
-from .vector import VectorCuriosity
+from .wrappers.env import CuriosityWrapper
+from .wrappers.stack import find_curiosity
+from .wrappers.vec_env import VecCuriosity
+from .wrappers.vector import VectorCuriosity
 
 __all__ = [
     "BONUSES",

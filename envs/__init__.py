@@ -2,11 +2,11 @@
 
 from gymnasium import register
 
-from .floor_plan import FloorPlan
-from .maps import NOISY_CORRIDOR
 from .noisy_tv import NoisyTV
-from .room import RoomEnv
-from .stuck_door import StuckDoorEnv
+from .room.env import RoomEnv
+from .room.floor_plan import FloorPlan
+from .room.maps import NOISY_CORRIDOR
+from .room.stuck_door import StuckDoorEnv
 from .tv import TVS
 
 __all__ = ["TVS", "FloorPlan", "NoisyTV", "RoomEnv", "StuckDoorEnv"]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import special_ortho_group
 
-from .room import RoomEnv
+from .room.env import RoomEnv
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

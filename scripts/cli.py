@@ -10,18 +10,21 @@ from typing import get_type_hints
 
 # Each module has a function `main(settings)`, whose annotation is the dataclass that gives the flags.
 COMMANDS = {
-    "train": ("train", "Train an agent with a curiosity bonus, or resume a run"),
-    "inspect": ("inspect_env", "Find the noisy TVs, clocks and constants of an env, a run or a data set"),
-    "evaluate": ("evaluate", "Give a run's return, success rate and credal bounds, and a GIF"),
-    "sweep": ("sweep", "Train envs x bonuses x settings x seeds, and report on them"),
-    "demo": ("demo", "Show CDRM beside the same bonus without its mask"),
-    "reproduce": ("reproduce", "Redo the CDRM paper's figures and tables"),
-    "benchmark": ("benchmark", "Compare the bonuses' exploration"),
-    "benchmark credal": ("credal_benchmark", "Measure the credal bounds' speed and accuracy"),
-    "benchmark speed": ("speed", "Time the bonuses and the wrappers"),
-    "benchmark throughput": ("throughput", "Time PPO with the default bonus and without one"),
-    "benchmark replay": ("replay_benchmark", "Compare rescored and stored bonuses in replay"),
-    "benchmark logger": ("logger_cost", "Measure the share of a run that goes to CuriosityLogger"),
+    "train": ("commands.train", "Train an agent with a curiosity bonus, or resume a run"),
+    "inspect": (
+        "commands.inspect",
+        "Find the noisy TVs, clocks and constants of an env, a run or a data set",
+    ),
+    "evaluate": ("commands.evaluate", "Give a run's return, success rate and credal bounds, and a GIF"),
+    "sweep": ("commands.sweep", "Train envs x bonuses x settings x seeds, and report on them"),
+    "demo": ("commands.demo", "Show CDRM beside the same bonus without its mask"),
+    "reproduce": ("benchmarks.reproduce", "Redo the CDRM paper's figures and tables"),
+    "benchmark": ("benchmarks.exploration", "Compare the bonuses' exploration"),
+    "benchmark credal": ("benchmarks.credal", "Measure the credal bounds' speed and accuracy"),
+    "benchmark speed": ("benchmarks.speed", "Time the bonuses and the wrappers"),
+    "benchmark throughput": ("benchmarks.throughput", "Time PPO with the default bonus and without one"),
+    "benchmark replay": ("benchmarks.replay", "Compare rescored and stored bonuses in replay"),
+    "benchmark logger": ("benchmarks.logger_cost", "Measure the share of a run that goes to CuriosityLogger"),
 }
 DEBUG = "CURIOGYM_TRACEBACK"
 

@@ -9,7 +9,8 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from curiogym.curiosity import Bonus, checkpoint
+from curiogym.curiosity import Bonus
+from curiogym.curiosity.core import checkpoint
 
 RAW = {"normalize": False, "weight": 1.0, "warmup": 0}
 """Settings under which the intrinsic reward is the bonus's own number."""

@@ -6,25 +6,25 @@ from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
 from typing import Any
 
-from ..bonus import Bonus
-from .ama import AMA
+from ..common.names import look_up
 from .base import NetworkBonus
+from .baselines.ama import AMA
+from .baselines.disagreement import Disagreement
+from .baselines.e3b import E3B
+from .baselines.icm import ICM
+from .baselines.information_gain import InformationGain
+from .baselines.lpm import LPM
+from .baselines.ngu import NGU
+from .baselines.noveld import NovelD
+from .baselines.pseudo_counts import PseudoCounts
+from .baselines.re3 import RE3
+from .baselines.ride import RIDE
+from .baselines.rnd import RND
+from .bonus import Bonus
 from .cdrm import CDRMBonus
 from .combined import Product, Sum
-from .disagreement import Disagreement
-from .e3b import E3B
 from .epistemic import EstimatorBonus
-from .icm import ICM
-from .information_gain import InformationGain
-from .lpm import LPM
 from .masked import Masked
-from .names import look_up
-from .ngu import NGU
-from .noveld import NovelD
-from .pseudo_counts import PseudoCounts
-from .re3 import RE3
-from .ride import RIDE
-from .rnd import RND
 
 __all__ = [
     "AMA", "BONUSES", "E3B", "ICM", "LPM", "NGU", "RE3", "RIDE", "RND", "CDRMBonus", "Disagreement",

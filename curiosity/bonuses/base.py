@@ -12,10 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..bonus import Bonus, Problem
-from ..networks import Adam, Network
-from ..transitions import Array, TransitionBuffer, Transitions
-from .moments import Moments
+from ..common.arrays import Array
+from ..common.moments import Moments
+from ..common.networks import Adam, Network
+from ..encoding.problem import Problem
+from ..transitions import TransitionBuffer, Transitions
+from .bonus import Bonus
 
 
 @numba.njit(cache=True, fastmath=True)

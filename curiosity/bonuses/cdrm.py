@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping
 import numba
 import numpy as np
 
-from ..bonus import Bonus, Problem
 from ..cdrm.cells import kernel_sum, squared_distances
 from ..cdrm.density import Density, embed
-from ..transitions import Array, Transitions, side_by_side
-from ..world_model import WorldModel
+from ..common.arrays import Array
+from ..encoding.problem import Problem
+from ..transitions import Transitions, side_by_side
+from ..world_model.model import WorldModel
+from .bonus import Bonus
 
 SURPRISE = 10.0
 """A transition that the network got wholly wrong is worth this many more like it."""

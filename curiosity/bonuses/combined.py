@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..bonus import Bonus, Episodic, Problem
-from ..transitions import Array, Transitions
-from .moments import Moments
+from ..common.arrays import Array
+from ..common.moments import Moments
+from ..encoding.problem import Problem
+from ..transitions import Transitions
+from .bonus import Bonus, Episodic
 
 HORIZON = 4096
 

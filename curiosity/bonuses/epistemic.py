@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..bonus import Bonus, Problem
-from ..estimator import Estimator
+from ..common.arrays import Array
+from ..common.estimator import Estimator
+from ..common.names import look_up
+from ..encoding.problem import Problem
 from ..estimators import ESTIMATORS
-from ..transitions import Array, Transitions
-from .names import look_up
+from ..transitions import Transitions
+from .bonus import Bonus
 
 
 def _query(batch: Transitions) -> Array:

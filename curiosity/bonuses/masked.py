@@ -5,9 +5,11 @@ from copy import deepcopy
 
 import numpy as np
 
-from ..bonus import Bonus, Episodic, Problem
-from ..transitions import Array, TransitionBuffer, Transitions
-from ..world_model import WorldModel
+from ..common.arrays import Array
+from ..encoding.problem import Problem
+from ..transitions import TransitionBuffer, Transitions
+from ..world_model.model import WorldModel
+from .bonus import Bonus, Episodic
 
 
 def _history(problem: Problem, rows: int) -> TransitionBuffer:

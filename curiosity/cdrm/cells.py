@@ -9,7 +9,7 @@ import math
 import numba
 import numpy as np
 
-from ..transitions import Array
+from ..common.arrays import Array
 
 SLOTS = 64
 WEIGHT, NUMBER = -2, -1

@@ -5,7 +5,7 @@ from typing import Self
 import numba
 import numpy as np
 
-from ..transitions import Array
+from ..common.arrays import Array
 from . import cells
 
 MAX_DIMENSIONS = 32

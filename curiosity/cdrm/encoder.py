@@ -5,7 +5,7 @@ import math
 import numpy as np
 from torch import Tensor, nn
 
-from ..networks import linear
+from ..common.networks import linear
 
 MIN_SIDE = 8
 CHANNELS = (16, 32, 32)

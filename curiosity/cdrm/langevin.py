@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from ..estimator import require_counts
+from ..common.estimator import require_counts
 from .network import EPSILON, Bumps, Landscape, log_bumps, normal
 
 

@@ -12,16 +12,16 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from ..estimator import Estimator, Seed, require_counts
-from ..networks import Adam, torch_generator
-from ..transitions import Array
+from ..common.arrays import Array
+from ..common.estimator import Estimator, Seed, require_counts
+from ..common.networks import Adam, torch_generator
+from ..common.reservoir import Reservoir, standardize
 from .density import Density, Metric
+from .early_stopping import may_memorize, safe_steps
 from .encoder import ImageEncoder, is_image
 from .langevin import contrastive_loss, find_modes, plain_loss
-from .memory import Reservoir, standardize
 from .network import MembershipNetwork
 from .paper import KernelDensity, Perceptron, Visited
-from .pilot import may_memorize, safe_steps
 from .settings import PRESETS, CDRMSettings
 from .summary import Summary, moments
 from .support import Support

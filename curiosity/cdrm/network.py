@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..networks import linear
+from ..common.networks import linear
 
 BOX = 6.0
 """The side of the reference box, in standard deviations of y. phi = p / (p + 1 / volume of the box)."""

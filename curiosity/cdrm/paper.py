@@ -7,8 +7,8 @@ import torch
 from scipy.special import expit
 from torch import Tensor, nn
 
-from ..networks import mlp
-from ..transitions import Array
+from ..common.arrays import Array
+from ..common.networks import mlp
 from .network import Landscape
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..estimator import require_counts, require_positive
+from ..common.estimator import require_counts, require_positive
 from .langevin import Langevin
 
 NEGATIVES = Langevin(steps=1, step_size=0.5, noise=2.0)

@@ -6,9 +6,9 @@ import numba
 import numpy as np
 import torch
 
-from ..networks import infer
-from ..transitions import Array
-from .memory import standardize
+from ..common.arrays import Array
+from ..common.networks import infer
+from ..common.reservoir import standardize
 from .network import LOG_PEAK, MAX_LOG_WIDTH, TRACE, MembershipNetwork
 
 PEAK = math.exp(LOG_PEAK)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..transitions import Array
+from ..common.arrays import Array
 from .cells import squared_distances
 from .density import MAX_DIMENSIONS, Density, Metric
 

@@ -1,7 +1,7 @@
 """CDRM's rivals, behind the same interface. `ESTIMATORS[name](seed=0)` makes any of them, or CDRM."""
 
 from ..cdrm import CDRM
-from ..estimator import Estimator
+from ..common.estimator import Estimator
 from .committees import BayesianNetwork, DeepEnsemble, MCDropout
 from .diffusion import DPS, HyperDM
 from .gaussian_process import GaussianProcess

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..cdrm.memory import Reservoir, standardize
-from ..estimator import Estimator, Seed, require_counts, require_positive
-from ..networks import torch_generator
-from ..transitions import Array
+from ..common.arrays import Array
+from ..common.estimator import Estimator, Seed, require_counts, require_positive
+from ..common.networks import torch_generator
+from ..common.reservoir import Reservoir, standardize
 
 
 @dataclass(eq=False)

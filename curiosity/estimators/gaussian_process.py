@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..transitions import Array
+from ..common.arrays import Array
 from .base import Trained
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..transitions import Array
+from ..common.arrays import Array
 from .base import Baseline
 
 

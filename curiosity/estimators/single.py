@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from ..cdrm.network import MembershipNetwork
-from ..networks import mlp
+from ..common.networks import mlp
 from .base import Trained
 from .committees import MIN_NOISE
 

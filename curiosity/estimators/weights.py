@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..networks import mlp
+from ..common.networks import mlp
 
 Layers = list[tuple[Tensor, Tensor]]
 """Each layer's weights `(members, inputs, outputs)` and biases `(members, 1, outputs)`."""

@@ -1,0 +1,1 @@
+"""Finds the noise, clocks and constants in the observations of an env, a run or a data set."""

@@ -1,0 +1,1 @@
+"""Shows what a bonus does while an agent learns: TensorBoard scalars, maps and pictures."""

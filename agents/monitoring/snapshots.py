@@ -1,0 +1,144 @@
+"""Quick pictures, for TensorBoard. A matplotlib figure would cost as much as 2,000 training steps."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from ...curiosity.common.arrays import Array
+from ...curiosity.encoding.features import Features, Part
+from ...envs.room.floor_plan import WALL
+from ...envs.room.rendering import COLOURS
+from .maps import Maps
+
+SIDE = 350  # TensorBoard's cards, in which text of any other width is blurred
+CAPTION = 18
+MAX_BARS = 24
+INK, UNSEEN, MASKED, KEPT = "#2c3446", "#dcdad5", "#d6336c", "#2b83d0"
+
+
+class Layer(NamedTuple):
+    """How one of the maps looks: a value takes the colour at (value / top) ** power."""
+
+    title: str
+    colours: tuple[str, ...]
+    power: float = 1.0
+
+
+LAYERS = {
+    "visits": Layer("Visits", ("#e2f3fd", "#7cc0e8", "#2b7bd0", "#142c8c"), power=0.45),
+    "epistemic": Layer("Epistemic: worth a visit", ("#fbfdf6", "#b5e3a5", "#2fae7e", "#08635c")),
+    "aleatoric": Layer("Aleatoric: noise", ("#fffaf2", "#fdc98a", "#f0683c", "#a8122f")),
+}
+
+
+def paint(maps: Maps, layer: str, scale_with: Sequence[Maps] = ()) -> tuple[Array, float]:
+    """One layer as RGB bytes, a pixel a cell with the top row first, and the value of its darkest colour."""
+    values, look = getattr(maps, layer), LAYERS[layer]
+    top = float(max(np.nan_to_num(getattr(each, layer)).max() for each in (maps, *scale_with))) or 1.0
+    shade, stops = np.nan_to_num(values / top) ** look.power, np.linspace(0, 1, len(look.colours))
+    channels = zip(*map(ImageColor.getrgb, look.colours), strict=True)
+    pixels = np.dstack([np.interp(shade, stops, channel) for channel in channels]).astype(np.uint8)
+    pixels[(maps.visits == 0) | np.isnan(values)] = ImageColor.getrgb(UNSEEN)
+    if not maps.cells.size:
+        return pixels[::-1], top
+    pixels[maps.cells == WALL] = COLOURS[WALL]
+    return pixels, top
+
+
+@functools.cache
+def _font() -> Any:
+    return ImageFont.load_default(12)
+
+
+def _captioned(pixels: Array, caption: str) -> Array:
+    zoom = max(SIDE // max(pixels.shape[:2]), 1)
+    height, width = zoom * pixels.shape[0], zoom * pixels.shape[1]
+    image = Image.new("RGB", (max(width, SIDE), height + CAPTION), "white")
+    image.paste(Image.fromarray(pixels).resize((width, height), Image.Resampling.NEAREST))
+    ImageDraw.Draw(image).text((2, height + 2), caption, INK, _font())
+    return np.asarray(image)
+
+
+def map_pictures(maps: Maps) -> dict[str, Array]:
+    """An RGB picture of each layer that has values."""
+    axes = "" if maps.cells.size else ", {} across, {} up".format(*maps.labels)
+    pictures = {}
+    for layer in LAYERS:
+        if not np.isnan(getattr(maps, layer)).all():
+            pixels, top = paint(maps, layer)
+            pictures[layer] = _captioned(pixels, f"darkest {float(f'{top:.3g}'):,g}{axes}")
+    return pictures
+
+
+def plane(values: Array, reduce: Callable[..., Array]) -> Array:
+    """An image without its colour and frame axes, which are taken to be the shortest."""
+    while values.ndim > 2:
+        values = reduce(values, axis=int(np.argmin(values.shape)))
+    return values
+
+
+def image_parts(features: Features) -> dict[int, Array]:
+    """For each part that is an image, by its index, the columns of its features; -1 for ignored ones."""
+    columns = np.full(len(features.all_names), -1)
+    columns[features.kept] = np.arange(len(features.kept))
+    ends = np.cumsum([math.prod(part.shape) for part in features.parts])
+    return {
+        index: part_columns.reshape(part.shape)
+        for index, (part, part_columns) in enumerate(
+            zip(features.parts, np.split(columns, ends[:-1]), strict=True)
+        )
+        if sum(length > 4 for length in part.shape) >= 2
+    }
+
+
+def image_of(observation: Any, part: Part) -> Array:
+    """The part's image, or a blank one if a wrapper outside the bonus has flattened or removed it."""
+    try:
+        image = functools.reduce(lambda value, key: value[key], part.path, observation)
+    except LookupError:
+        image = None
+    return image if np.ndim(image) >= 2 else np.zeros(part.shape)
+
+
+def overlay(frame: Array, values: Array) -> Array:
+    """The frame in grey, tinted red where `values`, in [0, 1] on a grid of any size, is high."""
+    grey = plane(np.asarray(frame, float), np.mean)
+    grey = 90 + 165 * (grey - grey.min()) / (np.ptp(grey) or 1)
+    grid = Image.fromarray(plane(values, np.max).astype(np.float32))
+    strength = np.asarray(grid.resize(grey.shape[::-1], Image.Resampling.NEAREST))[..., None]
+    red = np.array(ImageColor.getrgb(MASKED))
+    return (grey[..., None] + 0.75 * strength * (red - grey[..., None])).astype(np.uint8)
+
+
+def feature_pictures(features: Features, aleatoric: Array, masked: Array, frame: Any) -> dict[str, Array]:
+    """Each feature's AU and mask: over each image in the observation `frame`, and as bars for the rest."""
+    pictures, listed = {}, np.ones(len(masked) + 1, bool)
+    for index, columns in image_parts(features).items():
+        part, listed[columns] = features.parts[index], False
+        image = image_of(frame, part)
+        spread, hidden = np.append(aleatoric, 0)[columns], np.append(masked, False)[columns]
+        name, top = part.key or "obs", spread.max() or 1
+        pictures[f"{name}_aleatoric"] = _captioned(overlay(image, spread / top), f"reddest AU {top:.3g}")
+        pictures[f"{name}_mask"] = _captioned(overlay(image, hidden), f"{hidden.sum()} features masked")
+    if len(rest := np.flatnonzero(listed[:-1])):
+        shown = np.sort(rest[np.lexsort((-aleatoric[rest], ~masked[rest]))[:MAX_BARS]])
+        pictures["aleatoric_and_mask"] = _bars(
+            [features.names[i] for i in shown], aleatoric[shown], masked[shown]
+        )
+    return pictures
+
+
+def _bars(names: list[str], aleatoric: Array, masked: Array) -> Array:
+    left = 12 + int(_font().getlength(max(names, key=len)))
+    image = Image.new("RGB", (max(left + 260, SIDE), CAPTION * len(names) + 6), "white")
+    draw = ImageDraw.Draw(image)
+    for row, (name, spread, hidden) in enumerate(zip(names, aleatoric, masked, strict=True)):
+        top, right = 4 + CAPTION * row, left + 150 * spread / (aleatoric.max() or 1)
+        draw.text((4, top), name, INK, _font())
+        draw.rectangle((left, top + 1, right, top + 13), MASKED if hidden else KEPT)
+        draw.text((right + 5, top), f"{spread:.2g}{' masked' * bool(hidden)}", INK, _font())
+    return np.asarray(image)

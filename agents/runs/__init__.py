@@ -1,0 +1,1 @@
+"""Trains, stores, resumes, evaluates and sweeps runs."""

@@ -1,0 +1,143 @@
+"""The folder of a run: its settings, results and checkpoint. docs/run-folder.md gives the format."""
+
+import json
+import os
+import platform
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..monitoring.maps import Maps
+from .metrics import Metrics
+from .settings import RunSettings
+
+FORMAT_VERSION = 1
+LIBRARIES = ("curiogym", "gymnasium", "numpy", "stable-baselines3", "torch")
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """What a run measured. A metric is None where the env or the bonus does not have it.
+
+    Attributes:
+        settings: What was run.
+        final: `steps`, `episodes`; `task_return` and `success_rate` over the last 50 episodes; `solved_at`,
+            the first step at which 80% of them had succeeded; `coverage` over all envs; the share of steps
+            `at_tv`, and `at_tv_late` in the last fifth; the number of features `masked`; `process_seconds`.
+        curve: The same every 2,048 steps, with `at_tv` over those steps, and without the two that sum up.
+        masked_features: The names of the features masked at the end.
+        finished: False if the run was paused.
+        maps: Visits, EU and AU, for `draw_maps`.
+    """
+
+    settings: RunSettings
+    final: Metrics
+    curve: list[Metrics]
+    masked_features: list[str]
+    finished: bool
+    maps: Maps | None = None
+
+
+def versions() -> dict[str, str]:
+    """Of Python and of the libraries that decide a run's outcome."""
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
+def _sync(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+def _replace(path: Path, write: Callable[[Path], object]) -> None:
+    """Even after a power cut, `path` holds the old file or the new one."""
+    write(partial := path.with_name(f".partial.{path.name}"))
+    _sync(partial)
+    partial.replace(path)
+
+
+def write_json(path: Path, contents: Any) -> None:
+    """Writes atomically."""
+    _replace(path, lambda partial: partial.write_text(json.dumps(contents, indent=1), encoding="utf-8"))
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+
+
+class RunFolder:
+    """Reads and writes one run's folder."""
+
+    def __init__(self, path: str | os.PathLike) -> None:
+        self.path = Path(path)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps a second process from training in this folder. The lock ends with the process."""
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise ValueError(f"another process is training in {self.path}") from None
+        with lock:
+            yield
+
+    def check_unused(self) -> None:
+        """Raises `FileExistsError` if the folder holds anything."""
+        if self.path.exists() and any(entry.name != ".lock" for entry in self.path.iterdir()):
+            raise FileExistsError(f"{self.path} is not empty; choose another folder, or resume the run in it")
+
+    def write_settings(self, settings: RunSettings) -> None:
+        described = {"settings": json.loads(settings.to_json()), "versions": versions()}
+        write_json(self.path / "run.json", {"format_version": FORMAT_VERSION, **described})
+
+    @property
+    def settings(self) -> RunSettings:
+        if not (self.path / "run.json").is_file():
+            raise FileNotFoundError(f"{self.path} is not a run: it has no run.json")
+        saved = read_json(self.path / "run.json")
+        if not isinstance(saved, dict) or saved.get("format_version") != FORMAT_VERSION:
+            raise ValueError(f"{self.path / 'run.json'} does not have format version {FORMAT_VERSION}")
+        return RunSettings.from_dict(saved["settings"])
+
+    def write_result(self, result: RunResult) -> None:
+        if result.maps is not None:
+            _replace(self.path / "maps.npz", result.maps.save)
+        names = "finished", "final", "masked_features", "curve"
+        write_json(self.path / "metrics.json", {name: getattr(result, name) for name in names})
+
+    @property
+    def result(self) -> RunResult | None:
+        """As of the end of the run or its last checkpoint; None before either."""
+        settings, metrics, maps = self.settings, self.path / "metrics.json", self.path / "maps.npz"
+        if not metrics.exists():
+            return None
+        return RunResult(settings, **read_json(metrics), maps=Maps.load(maps) if maps.exists() else None)
+
+    @property
+    def checkpoint(self) -> Path | None:
+        """The folder of the latest complete checkpoint."""
+        return max(self._checkpoints(), key=lambda path: int(path.name), default=None)
+
+    def _checkpoints(self) -> Iterator[Path]:
+        return (path for path in self.path.glob("checkpoints/*") if path.name.isdigit())
+
+    @contextmanager
+    def new_checkpoint(self, steps: int) -> Iterator[Path]:
+        """Yields a folder to fill. One rename makes it the checkpoint, and only then does the old one go."""
+        partial = self.path / "checkpoints" / "partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        yield partial
+        for file in partial.iterdir():
+            _sync(file)
+        latest = partial.rename(partial.with_name(str(steps)))
+        for older in set(self._checkpoints()) - {latest}:
+            shutil.rmtree(older)

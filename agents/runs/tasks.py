@@ -1,0 +1,76 @@
+"""Builds the envs of a run from its settings."""
+
+import importlib
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecEnv
+
+from ...envs import NoisyTV
+from ..sb3.adapters import adapt
+from .settings import RunSettings, build, check_keywords
+
+MINIGRID_PREFIXES = ("MiniGrid-", "BabyAI-")
+MINIGRID_LARGEST_CODE = 10
+
+
+class MiniGridView(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Keeps only MiniGrid's view, and reports `is_success`.
+
+    The view holds category codes. Their true bounds stop SB3 from dividing them by 255, as if pixels.
+    """
+
+    def __init__(self, env: gym.Env) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        gym.Wrapper.__init__(self, env)
+        view = env.observation_space["image"]  # type: ignore[index]
+        self.observation_space = gym.spaces.Box(0, MINIGRID_LARGEST_CODE, view.shape, np.uint8)
+
+    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**kwargs)
+        return observation["image"], info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        success = terminated and float(reward) > 0
+        return observation["image"], reward, terminated, truncated, {**info, "is_success": success}
+
+
+def import_env(env_id: str) -> gym.envs.registration.EnvSpec | None:
+    """Imports whatever registers this id, and returns its spec if the id is complete."""
+    module, _, name = env_id.rpartition(":")
+    if module or name.startswith(MINIGRID_PREFIXES):
+        importlib.import_module(module or "minigrid")
+    return gym.registry.get(name)
+
+
+def make_env(settings: RunSettings, **env_kwargs: Any) -> gym.Env:
+    """One env of the run, without the bonus. `env_kwargs` win over those of the settings."""
+    spec = import_env(settings.env)
+    if spec is not None and isinstance(spec.entry_point, str) and settings.env_kwargs:
+        creator = gym.envs.registration.load_env_creator(spec.entry_point)
+        check_keywords(spec.id, settings.env_kwargs, creator, "max_episode_steps", "disable_env_checker")
+    env = gym.make(settings.env, **settings.env_kwargs | env_kwargs)
+    is_minigrid = settings.env.rpartition(":")[2].startswith(MINIGRID_PREFIXES)
+    if is_minigrid and not any(name.startswith("minigrid") for name in settings.wrappers):
+        env = MiniGridView(env)
+    for wrapper in settings.wrappers:
+        env = build(wrapper, env)
+    if settings.tv is None and settings.tv_kwargs:
+        raise ValueError("tv_kwargs needs a tv")
+    env = adapt(env)
+    return env if settings.tv is None else NoisyTV(env, settings.tv, **settings.tv_kwargs)
+
+
+def make_envs(settings: RunSettings) -> VecEnv:
+    """The run's `n_envs` seeded envs, each in a `Monitor`, without the bonus."""
+    return make_vec_env(lambda: make_env(settings), settings.n_envs, settings.seed)
+
+
+def succeeded(settings: RunSettings, task_return: float, last_info: dict[str, Any]) -> bool | None:
+    """Whether an episode succeeded, or None if neither the settings nor the env say."""
+    if settings.success_return is not None:
+        return task_return >= settings.success_return
+    return bool(last_info["is_success"]) if "is_success" in last_info else None

@@ -1,0 +1,1 @@
+"""SB3 learners with defaults that suit a curiosity bonus."""

@@ -1,0 +1,48 @@
+"""Makes an env fit for SB3, which takes fewer spaces than the wrappers do."""
+
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.env_util import is_wrapped, unwrap_wrapper
+from stable_baselines3.common.monitor import Monitor
+
+from ...curiosity import CuriosityWrapper
+from ...curiosity.encoding.features import leaves
+
+
+def adapt(env: gym.Env) -> gym.Env:
+    """`env` without its text, flattened if SB3 cannot read it, and logging the task's own return."""
+    space, actions = env.observation_space, env.action_space
+    if isinstance(space, spaces.Dict):
+        numeric = [key for key in space if any(leaves(space[key]))]
+        if len(numeric) < len(space):
+            env = gym.wrappers.FilterObservation(env, numeric)
+    if not _readable(env.observation_space):
+        env = gym.wrappers.FlattenObservation(env)
+    if isinstance(actions, spaces.Discrete | spaces.MultiDiscrete) and np.any(actions.start):
+        from_zero = deepcopy(actions)
+        from_zero.start = 0 * actions.start
+        env = gym.wrappers.TransformAction(env, lambda index: index + actions.start, from_zero)
+    curious = unwrap_wrapper(env, CuriosityWrapper)
+    return TaskMonitor(env) if curious and not is_wrapped(curious.env, Monitor) else env
+
+
+def _readable(space: spaces.Space) -> bool:
+    if isinstance(space, spaces.Dict):
+        return all(_readable(part) and not isinstance(part, spaces.Dict) for part in space.values())
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return np.ndim(space.start) <= 1 and not np.any(space.start)
+    return bool(space.shape)
+
+
+class TaskMonitor(Monitor):
+    """A `Monitor` outside a `CuriosityWrapper` that still reports the task's return."""
+
+    def step(self, action: Any) -> Any:
+        *outcome, info = super().step(action)
+        if "episode_task_reward" in info and "episode" in info:
+            info["episode"]["r"] = info["episode_task_reward"]
+        return *outcome, info

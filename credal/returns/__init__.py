@@ -1,0 +1,1 @@
+"""A policy's lower and upper returns, from real, imagined or logged episodes."""

@@ -1,0 +1,41 @@
+"""Lower and upper expected returns from logged episodes alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..sampling.intervals import high_end, low_end, weighted_mean
+from ..sampling.results import Envelope
+from ..sets.families import ends
+
+
+def logged_return_bounds(returns: ArrayLike, return_range: Sequence[float], s: float = 2) -> Envelope:
+    """Bound the next episode's expected return over all Dirichlet-process priors that weigh ``s`` episodes.
+
+    The worst prior puts all its weight on the worst return, so no sampling is needed:
+    ``lower = (sum(returns) + s * worst) / (len(returns) + s)``.
+
+    Args:
+        returns: One return for each logged episode of the policy.
+        return_range: The worst and the best return that the task allows, whether or not they were seen.
+        s: The priors' weight.
+
+    Returns:
+        Both posterior means, and the hull of all priors' 95% credible intervals (through `low_end`).
+    """
+    worst, best = ends("return_range", return_range).tolist()
+    strength = float(ends("s", s, above=0)[1])
+    values = np.asarray(returns, dtype=float)
+    if values.ndim != 1 or not len(values):
+        raise ValueError(
+            f"returns must be a non-empty list with one number per episode, got shape {values.shape}"
+        )
+    if not (inside := (worst <= values) & (values <= best)).all():
+        episode = inside.argmin()
+        raise ValueError(f"episode {episode} has the return {values[episode]}, outside {(worst, best)}")
+    lower, upper = (float(values.sum() + strength * end) / (len(values) + strength) for end in (worst, best))
+    mean = weighted_mean(values)
+    return Envelope(
+        lower, upper, (low_end(mean, worst, best, strength), high_end(mean, worst, best, strength))
+    )

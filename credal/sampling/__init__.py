@@ -1,0 +1,1 @@
+"""Lower and upper expectations, by branching Metropolis-Hastings and importance sampling."""

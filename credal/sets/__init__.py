@@ -1,0 +1,1 @@
+"""Credal sets: families of distributions whose parameters lie in a polytope."""

@@ -1,0 +1,1 @@
+"""The published curiosity methods, one to a module."""

@@ -1,0 +1,40 @@
+"""Disagreement: Pathak et al. (2019), Self-supervised exploration via disagreement."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from ...common.arrays import Array
+from ...transitions import Transitions
+from ..base import NetworkBonus
+
+
+@dataclass(eq=False, kw_only=True)
+class Disagreement(NetworkBonus):
+    """The variance across an ensemble of forward models, averaged over a frozen random embedding.
+
+    Args:
+        members: The ensemble's size. Each member learns from its own resample of each batch.
+    """
+
+    members: int = 5
+
+    def build(self) -> None:
+        self.encoder = self.new_encoder()
+        self.ensemble = self.new_ensemble(self.latent + self.problem.action_size, self.latent, self.members)
+
+    def embed(self, obs: Array) -> Array:
+        return self.encoder.infer(self.observations.standardize(obs))
+
+    def score(self, batch: Transitions) -> Array:
+        predictions = self.ensemble.infer(self.inputs(self.embed(batch.obs), batch))
+        deviations = predictions - predictions.sum(0) / self.members
+        return np.vecdot(deviations, deviations).sum(0) / (self.members * self.latent)
+
+    def losses(self, batch: Transitions) -> dict[str, Tensor]:
+        rows = self.bootstrap(len(batch), self.members)
+        predictions = self.ensemble(self.inputs(self.embed(batch.obs), batch)[rows])
+        target = self.ensemble.tensor(self.embed(batch.next_obs)[rows])
+        return {"forward_loss": mse_loss(predictions, target)}

@@ -1,0 +1,58 @@
+"""RE3: Seo et al. (2021), State entropy maximization with random encoders."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+from ...common.arrays import Array
+from ...common.moments import Moments
+from ...transitions import Transitions
+from ..base import WindowBonus
+from ..episodic.neighbours import nearest
+
+
+@numba.njit(cache=True)
+def _kth_distance(points: Array, columns: Array, size: int, k: int) -> Array:
+    distances = np.zeros(len(points))
+    for row in range(len(points) if size else 0):
+        distances[row] = np.sqrt(nearest(points[row], columns, size, k)[-1])
+    return distances
+
+
+@dataclass(eq=False, kw_only=True)
+class RE3(WindowBonus):
+    """log(1 + the distance from s' to its k-th nearest stored observation), under a frozen random encoder.
+
+    Args:
+        k: Which neighbour. While fewer are stored, it is the farthest.
+    """
+
+    memory: int = 8192
+    k: int = 5
+
+    def build(self) -> None:
+        self.encoder = self.new_encoder()
+        self.columns = np.zeros((self.latent, self.memory), np.float32)
+        self.scale = Moments(self.problem.obs_size)  # the statistics that `columns` was made with
+
+    def embed(self, obs: Array) -> Array:
+        return self.encoder.infer(self.scale.standardize(obs))
+
+    def score(self, batch: Transitions) -> Array:
+        return np.log1p(_kth_distance(self.embed(batch.next_obs), self.columns, len(self.window), self.k))
+
+    def remember(self, batch: Transitions) -> Array:
+        rows = super().remember(batch)
+        if self.observations.count - self.scale.count >= min(self.scale.count / 4, self.memory):
+            self.scale = deepcopy(self.observations)
+            rows = np.arange(len(self.window))
+        self.columns[:, rows] = self.embed(self.window.next_obs[rows]).T
+        return rows
+
+    def update(self, batch: Transitions) -> Mapping[str, float]:
+        self.observations.update(batch.next_obs)
+        self.remember(batch[-self.memory :])
+        return {}

@@ -1,0 +1,57 @@
+"""What a bonus is: it scores transitions and learns from them. The engine does the rest."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from ..common.arrays import Array
+from ..encoding.problem import Problem
+from ..transitions import Transitions
+
+
+class Episodic(Protocol):
+    """The part of a bonus that depends on each env's current episode."""
+
+    def visit(self, batch: Transitions) -> Array:
+        """Returns a factor for each row, `(n,)`, then remembers the rows. No env occurs twice."""
+
+    def clear(self, envs: Array) -> None:
+        """Forgets the episodes of these envs."""
+
+
+class Bonus(ABC):
+    """An intrinsic reward: a lifelong `score`, times the factor of an optional episodic memory.
+
+    Every array, number, network, optimiser and generator among its attributes goes into checkpoints.
+
+    Attributes:
+        world: The bonus's `WorldModel`, or None if it has none.
+    """
+
+    world: Any = None
+
+    @abstractmethod
+    def setup(self, problem: Problem) -> None:
+        """Builds fresh networks and memories. Called again if the env is seeded before the first step."""
+
+    @abstractmethod
+    def score(self, batch: Transitions) -> Array:
+        """The lifelong part, `(n,)`. It changes no state, so that a replay buffer can ask again."""
+
+    @abstractmethod
+    def update(self, batch: Transitions) -> Mapping[str, float]:
+        """Learns from the transitions since the last update. Returns losses to log."""
+
+    def episodic(self, n_envs: int) -> Episodic | None:
+        """A new episodic memory, if the bonus has one."""
+        return None
+
+    def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
+        """The `score`, with any further figures per row that belong in `info`."""
+        return self.score(batch), {}
+
+    def recall(self, history: Transitions) -> None:  # noqa: B027
+        """Called when a mask in front of the bonus changes, with the recent past as it now looks.
+
+        A bonus that stores observations replaces them here.
+        """

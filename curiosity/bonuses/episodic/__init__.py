@@ -1,0 +1,1 @@
+"""Memories of each env's current episode."""

@@ -1,0 +1,80 @@
+"""Memories of each env's current episode."""
+
+from abc import ABC, abstractmethod
+
+import numba
+import numpy as np
+
+from ...common.arrays import Array
+from ...common.moments import Moments
+from ...transitions import Transitions
+
+
+class Episode(ABC):
+    """Shows a subclass every observation of an episode once, the first one included."""
+
+    def __init__(self, n_envs: int) -> None:
+        self.lengths = np.zeros(n_envs, np.int64)
+
+    @abstractmethod
+    def add(self, obs: Array, envs: Array) -> Array:
+        """Returns each observation's factor, and stores it. An env whose length is 0 starts afresh."""
+
+    def visit(self, batch: Transitions) -> Array:
+        lengths = self.lengths[batch.env]
+        if not lengths.all():
+            starts = batch[lengths == 0]
+            self.add(starts.obs, starts.env)
+            self.lengths[starts.env] = 1
+        factors = self.add(batch.next_obs, batch.env)
+        self.lengths[batch.env] += 1
+        return factors
+
+    def clear(self, envs: Array) -> None:
+        self.lengths[envs] = 0
+
+
+@numba.njit(cache=True)
+def _count(obs: Array, envs: Array, lengths: Array, keys: Array, grids: Array, grid: Array) -> Array:
+    counts = np.ones(len(envs))
+    for row, env in enumerate(envs):
+        size = lengths[env] % keys.shape[1]
+        if size == 0:
+            grids[env] = grid
+        key = np.uint64(1)
+        for i in range(len(grid)):
+            cell = np.int64(np.rint(min(max(obs[row, i] * grids[env, i], -1e18), 1e18)))
+            key = (key + np.uint64(cell)) * np.uint64(0x9E3779B97F4A7C15)
+            key ^= key >> np.uint64(32)
+        seen, earlier = 0, keys[env]
+        for i in range(size):
+            seen += earlier[i] == key
+        counts[row] += seen
+        earlier[size] = key
+    return counts
+
+
+class Counts(Episode):
+    """How often this episode has been in the cell of each observation, this visit included.
+
+    Cells are `resolution` standard deviations wide, as those stood when the episode began. Counting starts
+    again when they are first known, and after `CAPACITY` observations.
+    """
+
+    CAPACITY = 2048
+
+    def __init__(self, n_envs: int, observations: Moments, resolution: float) -> None:
+        super().__init__(n_envs)
+        self.observations, self.resolution = observations, resolution
+        self.keys = np.zeros((n_envs, self.CAPACITY), np.uint64)
+        self.grids = np.zeros((n_envs, len(observations.mean)))
+        self.scaled = False
+
+    def visit(self, batch: Transitions) -> Array:
+        if not self.scaled and self.observations.count:  # until now, cells were in the env's own units
+            self.scaled, self.lengths[:] = True, 0
+        return super().visit(batch)
+
+    def add(self, obs: Array, envs: Array) -> Array:
+        grid = self.observations.precision / self.resolution
+        return _count(obs, envs, self.lengths, self.keys, self.grids, grid)

@@ -1,0 +1,7 @@
+"""The type of our NumPy arrays."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]

@@ -1,0 +1,184 @@
+"""What an uncertainty estimator is: `fit`, `partial_fit` and `predict` on checked arrays."""
+
+import inspect
+import json
+import math
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import state
+from .arrays import Array
+
+FORMAT_VERSION = 1
+
+Seed = int | np.random.Generator | None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The answer for `n` queries. Where a model finds no data, `epistemic` is 1 and the rest is NaN.
+
+    Attributes:
+        prediction: The likeliest output, shaped like `y` and in its units.
+        epistemic: What more data would teach, in [0, 1], `(n,)`.
+        aleatoric: The noise's standard deviation in `y`'s units, `(n,)`; of several outputs, their RMS.
+        aleatoric_per_output: The same for each output, shaped like `y`.
+    """
+
+    prediction: Array
+    epistemic: Array
+    aleatoric: Array
+    aleatoric_per_output: Array
+
+
+def require_counts(**settings: Any) -> None:
+    """Raises a `ValueError` that names the first setting that is not a whole number of at least 1."""
+    for name, value in settings.items():
+        if not isinstance(value, Integral) or int(value) < 1:
+            raise ValueError(f"{name} must be a whole number of at least 1, got {value!r}")
+
+
+def require_positive(**settings: float) -> None:
+    """Raises a `ValueError` that names the first setting that is not finite and above 0."""
+    for name, value in settings.items():
+        if not 0 < value < math.inf:
+            raise ValueError(f"{name} must be finite and above 0, got {value!r}")
+
+
+def _checked(name: str, values: ArrayLike, shape: tuple[int, ...] | None) -> Array:
+    try:
+        array = np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.ndim == 0 or array.size == 0:
+        raise ValueError(f"{name} needs at least one row and one column, got shape {array.shape}")
+    if shape is not None and (array.shape[1:] or (1,)) != (shape or (1,)):
+        raise ValueError(f"{name} has rows of shape {array.shape[1:]}, but the model was fitted on {shape}")
+    finite = np.isfinite(_flat(array)).all(axis=1)
+    if not finite.all():
+        raise ValueError(f"{name} holds NaN or infinity, first in row {finite.argmin()}")
+    return array
+
+
+def _flat(array: Array) -> Array:
+    return np.ascontiguousarray(array.reshape(len(array), -1))
+
+
+class Estimator(ABC):
+    """Tells missing data from noise in a regression.
+
+    A subclass writes the four abstract methods, which see flat float64 rows. To be saved, it keeps each
+    constructor argument in an attribute of the same name.
+
+    Args:
+        seed: Fixes all randomness. With an integer, every `fit` starts from the same state.
+    """
+
+    def __init__(self, seed: Seed = None) -> None:
+        self.rng = np.random.default_rng(seed)
+        self.seed: Seed = int(seed) if isinstance(seed, Integral) else None
+        self.x_shape: tuple[int, ...] | None = None
+        self.y_shape: tuple[int, ...] = ()
+
+    def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
+        """Learns from scratch. `x` is `(n,)`, `(n, d)` or a batch of images; `y` is `(n,)` or `(n, k)`."""
+        self._fit(*self._admit(x, y, afresh=True))
+        return self
+
+    def partial_fit(self, x: ArrayLike, y: ArrayLike) -> Self:
+        """Goes on learning from one more batch of a stream, in bounded memory."""
+        self._partial_fit(*self._admit(x, y, afresh=self.x_shape is None))
+        return self
+
+    def predict(self, x: ArrayLike) -> Estimate:
+        """The prediction and both uncertainties for each row of `x`. Changes no state."""
+        answers = [self._predict(chunk) for chunk in self._chunks(self._queries(x))]
+        prediction, epistemic, aleatoric = (
+            np.concatenate(parts, dtype=np.float64) for parts in zip(*answers, strict=True)
+        )
+        shape = (len(epistemic), *self.y_shape)
+        overall = np.sqrt(np.square(aleatoric).mean(axis=1))
+        return Estimate(prediction.reshape(shape), epistemic, overall, aleatoric.reshape(shape))
+
+    def start(self, x_shape: tuple[int, ...], y_shape: tuple[int, ...]) -> None:
+        """Forgets everything, and makes ready for rows of these shapes."""
+        if self.seed is not None:
+            self.rng = np.random.default_rng(self.seed)
+        self.x_shape, self.y_shape = x_shape, y_shape
+        self._build(math.prod(x_shape), math.prod(y_shape))
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Writes the settings and all state, atomically. The loaded model goes on exactly as this one."""
+        arguments = json.dumps(self._arguments(), default=np.generic.item)
+        state.write(
+            path, type(self).__name__, FORMAT_VERSION, arguments=arguments, state=state.snapshot(self)
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike, device: str = "cpu") -> Self:
+        """Reads what `save` wrote, running no code from the file. `device` is for models that have one."""
+        saved = state.read(path, cls.__name__, FORMAT_VERSION)
+        arguments = json.loads(saved["arguments"])
+        if "device" in arguments:
+            arguments["device"] = device
+        return state.restore(cls(**arguments), saved["state"])
+
+    def before_restore(self, parts: dict) -> None:
+        """Builds the parts that a snapshot is about to fill, unless they are there."""
+        x_shape, y_shape = parts["x_shape"][1], parts["y_shape"][1]
+        if x_shape is not None and (x_shape, y_shape) != (self.x_shape, self.y_shape):
+            rng, self.rng = self.rng, np.random.default_rng(0)  # its other users may be restored already
+            self.start(x_shape, y_shape)
+            self.rng = rng
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def _queries(self, x: ArrayLike) -> Array:
+        if self.x_shape is None:
+            raise RuntimeError(f"this {type(self).__name__} is not fitted: call fit or partial_fit first")
+        return _flat(_checked("x", x, self.x_shape))
+
+    def _chunks(self, rows: Array) -> Iterator[Array]:
+        size = self._chunk_size(rows.shape[1])
+        return (rows[first : first + size] for first in range(0, len(rows), size))
+
+    def _chunk_size(self, width: int) -> int:
+        """How many queries to answer at once, so that memory does not grow with their number."""
+        return min(1024, 2**22 // width + 1)
+
+    def _pairs(self, x: ArrayLike, y: ArrayLike, afresh: bool = False) -> tuple[Array, Array]:
+        inputs = _checked("x", x, None if afresh else self.x_shape)
+        outputs = _checked("y", y, None if afresh else self.y_shape)
+        if len(inputs) != len(outputs):
+            raise ValueError(f"x has {len(inputs)} rows but y has {len(outputs)}")
+        return inputs, outputs
+
+    def _admit(self, x: ArrayLike, y: ArrayLike, afresh: bool) -> tuple[Array, Array]:
+        inputs, outputs = self._pairs(x, y, afresh)
+        if afresh:
+            self.start(inputs.shape[1:], outputs.shape[1:])
+        return _flat(inputs), _flat(outputs)
+
+    @abstractmethod
+    def _build(self, x_size: int, y_size: int) -> None:
+        """Makes fresh networks and memories."""
+
+    @abstractmethod
+    def _fit(self, x: Array, y: Array) -> None:
+        """Learns a whole data set."""
+
+    @abstractmethod
+    def _partial_fit(self, x: Array, y: Array) -> None:
+        """Learns one batch of a stream."""
+
+    @abstractmethod
+    def _predict(self, x: Array) -> tuple[Array, Array, Array]:
+        """Returns the prediction `(n, k)`, EU `(n,)` and AU `(n, k)`."""

@@ -1,0 +1,163 @@
+"""Small torch networks that draw their weights from a private generator."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import nn
+from torch.optim.adam import adam
+
+from .arrays import Array
+
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0.0,
+    "amsgrad": False,
+    "maximize": False,
+    "fused": True,
+}
+
+
+def torch_generator(rng: np.random.Generator, device: torch.device | str = "cpu") -> torch.Generator:
+    return torch.Generator(device).manual_seed(int(rng.integers(2**63)))
+
+
+def linear(inputs: int, outputs: int, rng: np.random.Generator, gain: float = 1.0) -> nn.Linear:
+    layer = nn.Linear(
+        inputs, outputs, device="meta"
+    )  # torch's own start would draw from the global generator
+    bound = gain / inputs**0.5
+    layer.weight = nn.Parameter(torch.tensor(rng.uniform(-bound, bound, (outputs, inputs)) * 3**0.5).float())
+    layer.bias = nn.Parameter(torch.tensor(rng.uniform(-bound, bound, outputs)).float())
+    return layer
+
+
+def mlp(sizes: Sequence[int], rng: np.random.Generator, output_gain: float = 1.0) -> nn.Sequential:
+    """Linear layers of these sizes, with a ReLU between each two."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes[:-1]):
+        layers += [linear(inputs, outputs, rng, 2**0.5), nn.ReLU()]
+    return nn.Sequential(*layers, linear(sizes[-2], sizes[-1], rng, output_gain))
+
+
+@numba.njit(cache=True, fastmath=True)
+def _product(x: Array, weight: Array, out: Array) -> Array:
+    if len(x) != 1:
+        return np.dot(x, weight, out)
+    out.fill(0)  # for one row, BLAS takes longer to start than to work, and a ReLU leaves half of x at 0
+    for i in range(len(weight)):
+        value = x[0, i]
+        if value != 0:
+            for j in range(weight.shape[1]):
+                out[0, j] += value * weight[i, j]
+    return out
+
+
+@numba.njit(cache=True, fastmath=True)
+def infer(x: Array, weights: tuple[Array, ...], biases: tuple[Array, ...]) -> Array:
+    """The outputs of ReLU networks. All arrays but `x` have a first axis for the members of an ensemble."""
+    if x.shape[1] != weights[0].shape[1]:
+        raise ValueError("the rows do not fit the network's inputs")
+    outputs = np.empty((len(weights[0]), len(x), weights[-1].shape[2]), np.float32)
+    for member in range(len(outputs)):
+        values = x
+        for depth in range(len(weights)):
+            last, weight, bias = depth == len(weights) - 1, weights[depth][member], biases[depth][member, 0]
+            values = _product(
+                values, weight, outputs[member] if last else np.empty((len(x), len(bias)), np.float32)
+            )
+            for row in range(len(values)):
+                for i in range(len(bias)):
+                    total = values[row, i] + bias[i]
+                    values[row, i] = total if last or total > 0 else np.float32(0)
+    return outputs
+
+
+class Network(nn.Module):
+    """An MLP, or an ensemble of them, that learns in torch and answers in compiled NumPy.
+
+    On the few rows of one env step, torch's calls would cost more than the arithmetic.
+
+    Args:
+        sizes: The widths of the layers, from input to output.
+        rng: Draws the weights.
+        members: If given, the output gains a first axis of this length.
+    """
+
+    def __init__(self, sizes: Sequence[int], rng: np.random.Generator, members: int | None = None) -> None:
+        super().__init__()
+        self.members = members
+        self.layers: list[tuple[nn.Parameter, nn.Parameter]] = []
+        for depth, (inputs, outputs) in enumerate(pairwise(sizes)):
+            gain = 1.0 if depth == len(sizes) - 2 else 2**0.5
+            drawn = [linear(inputs, outputs, rng, gain) for _ in range(members or 1)]
+            weight = torch.stack([layer.weight.detach().T for layer in drawn])
+            bias = torch.stack([layer.bias.detach()[None] for layer in drawn])
+            self.layers.append(
+                (nn.Parameter(weight if members else weight[0]), nn.Parameter(bias if members else bias[0]))
+            )
+        self.weights = nn.ParameterList(parameter for layer in self.layers for parameter in layer)
+        self._arrays: list[tuple[Array, ...]] = []
+        self.register_load_state_dict_post_hook(Network._drop_arrays)
+
+    def _drop_arrays(self, *_: object) -> None:
+        self._arrays.clear()
+
+    def __getstate__(self) -> dict:
+        return super().__getstate__() | {"_arrays": []}  # copies of views would no longer follow the weights
+
+    def tensor(self, values: Array | torch.Tensor) -> torch.Tensor:
+        """`values` on this network's device."""
+        return torch.as_tensor(values, device=self.layers[0][0].device)
+
+    def forward(self, inputs: Array | torch.Tensor) -> torch.Tensor:
+        x = self.tensor(inputs)
+        if not x.is_cpu:
+            self._drop_arrays()  # a gradient step follows, and only on the CPU are they views of the weights
+        for depth, (weight, bias) in enumerate(self.layers):
+            x = x.relu_() if depth else x
+            if weight.ndim == 2:
+                x = torch.addmm(bias, x, weight)
+            else:
+                x = torch.baddbmm(bias, x.expand(len(weight), -1, -1), weight)
+        return x
+
+    def infer(self, x: Array) -> Array:
+        """What `forward` gives, without gradients."""
+        if not self._arrays:
+            for kind in zip(*self.layers, strict=True):
+                self._arrays.append(tuple(p.numpy(force=True).reshape(-1, *p.shape[-2:]) for p in kind))
+        outputs = infer(np.ascontiguousarray(x, np.float32), *self._arrays)
+        return outputs if self.members else outputs[0]
+
+
+def _like(weight: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
+    """The fused kernel reads memory in order, so a gradient needs its weight's layout."""
+    return gradient if gradient.stride() == weight.stride() else torch.empty_like(weight).copy_(gradient)
+
+
+class Adam:
+    """torch's fused Adam. On small networks, the bookkeeping of its `Optimizer` costs more than the step."""
+
+    def __init__(self, weights: Iterable[torch.Tensor], learning_rate: float) -> None:
+        self.learning_rate = learning_rate
+        learning = (weight for weight in weights if weight.requires_grad)
+        self.slots = [(w, torch.zeros_like(w), torch.zeros_like(w), w.new_zeros(())) for w in learning]
+
+    def step(self, losses: Sequence[torch.Tensor], max_norm: float | None = None) -> None:
+        """Descends the sum of `losses`, with the gradient clipped to `max_norm`."""
+        found = torch.autograd.grad(losses, [slot[0] for slot in self.slots], allow_unused=True)
+        used = [(_like(s[0], g), *s) for g, s in zip(found, self.slots, strict=True) if g is not None]
+        gradients, weights, means, squares, steps = map(list, zip(*used, strict=True))
+        with torch.no_grad():
+            excess = None
+            if max_norm is not None:
+                norm = torch.linalg.vector_norm(torch.cat([gradient.flatten() for gradient in gradients]))
+                excess = norm.clamp_(min=max_norm).div_(max_norm)
+            settings = {"lr": self.learning_rate, "grad_scale": excess, **_ADAM}
+            adam(weights, gradients, means, squares, [], steps, **settings)

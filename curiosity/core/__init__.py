@@ -1,0 +1,1 @@
+"""The engine, which runs a bonus on true transitions and mixes it into the reward."""

@@ -1,0 +1,1 @@
+"""Turns the values of any Gymnasium space into flat, named features."""

@@ -1,0 +1,150 @@
+"""How one numeric leaf of a Gymnasium space becomes features: as it is, one-hot, or as patches."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numba
+import numpy as np
+from gymnasium import spaces
+
+from ..common.arrays import Array
+
+PATCHES = 12
+"""An image is averaged over a grid of PATCHES x PATCHES. Noise then stays local, and so can be masked."""
+LARGEST_UNPOOLED_SIDE = 16
+LARGEST_UNPOOLED_GRID = 2048
+"""Of values other than bytes, a grid with more entries than this counts as an image."""
+
+
+@numba.njit(cache=True, fastmath={"reassoc", "contract"})
+def _pool(images: Array) -> Array:
+    """Averages the middle two of four axes over PATCHES runs each."""
+    n, height, width, channels = images.shape
+    rows = images.reshape(n, height, width * channels)
+    pooled = np.zeros((n, PATCHES, PATCHES, channels), np.float32)
+    band = np.empty(width * channels, np.float32)
+    for image in range(n):
+        for i in range(PATCHES):
+            top, bottom = i * height // PATCHES, (i + 1) * height // PATCHES
+            band[:] = 0
+            for y in range(top, bottom):
+                row = rows[image, y]
+                for x in range(len(band)):
+                    band[x] += np.float32(row[x])
+            for j in range(PATCHES):
+                left, right = j * width // PATCHES, (j + 1) * width // PATCHES
+                for channel in range(channels):
+                    total = np.float32(0)
+                    for x in range(left, right):
+                        total += band[x * channels + channel]
+                    pooled[image, i, j, channel] = total / ((bottom - top) * (right - left))
+    return pooled
+
+
+@numba.njit(cache=True)
+def _set_hot(encoded: Array, values: Array, starts: Array, sizes: Array) -> bool:
+    for row in range(len(values)):
+        offset = 0
+        for i in range(len(sizes)):
+            index = values[row, i] - starts[i]
+            if not 0 <= index < sizes[i] or index != int(index):
+                return False
+            encoded[row, offset + int(index)] = 1
+            offset += sizes[i]
+    return True
+
+
+@dataclass(frozen=True)
+class Part:
+    """A Box or MultiBinary leaf, whose values are its features.
+
+    Attributes:
+        path: The keys and indices that lead to it.
+        space: The leaf.
+        shape: Of its features.
+        pooled_axes: The two axes that are averaged over patches, if it is an image.
+    """
+
+    path: tuple[Any, ...]
+    space: Any
+    shape: tuple[int, ...]
+    pooled_axes: tuple[int, ...] = ()
+
+    @staticmethod
+    def of(path: tuple[Any, ...], space: Any) -> "Part":
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            return OneHot(path, space, (int(np.sum(_sizes(space))),))
+        sides = [min(pair) for pair in zip(space.shape, space.shape[1:], strict=False)]
+        large = space.dtype == np.uint8 or math.prod(space.shape) > LARGEST_UNPOOLED_GRID
+        if not large or max(sides, default=0) <= LARGEST_UNPOOLED_SIDE:
+            return Part(path, space, space.shape)
+        rows = max(range(len(sides)), key=lambda axis: (sides[axis], axis))
+        shape = (*space.shape[:rows], PATCHES, PATCHES, *space.shape[rows + 2 :])
+        return Image(path, space, shape, (rows, rows + 1))
+
+    @property
+    def key(self) -> str:
+        return ".".join(map(str, self.path))
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        """The shape that indices refer to."""
+        return self.shape or (1,)
+
+    def spread(self, entries: Array) -> Array:
+        """A flag for each feature, from one for each entry of `grid`."""
+        return entries.ravel()
+
+    def names(self, root: str) -> list[str]:
+        return [f"{self.key or root}[{','.join(map(str, index))}]" for index in np.ndindex(self.grid)]
+
+    def encode(self, values: Any, n: int) -> Array:
+        return np.array(values, np.float32, order="C").reshape(n, self.size)
+
+
+class Image(Part):
+    """A leaf with two long axes next to each other, in any channel order, stacked or not."""
+
+    def encode(self, values: Any, n: int) -> Array:
+        rows, shape = self.pooled_axes[0], self.space.shape
+        values = np.ascontiguousarray(values, None if self.space.dtype == np.uint8 else np.float32)
+        images = values.reshape(n * math.prod(shape[:rows]), shape[rows], shape[rows + 1], -1)
+        return _pool(images).reshape(n, self.size)
+
+
+class OneHot(Part):
+    """A Discrete or MultiDiscrete leaf: a feature for each value of each entry."""
+
+    @cached_property
+    def _ranges(self) -> tuple[Array, Array]:
+        return np.ravel(self.space.start).astype(np.int64), _sizes(self.space)
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return self.space.shape or (1,)
+
+    def spread(self, entries: Array) -> Array:
+        return entries.ravel().repeat(self._ranges[1])
+
+    def names(self, root: str) -> list[str]:
+        entries = super().names(root) if self.space.shape else [self.key or root]
+        ranges = zip(entries, *self._ranges, strict=True)
+        return [f"{entry}={value}" for entry, start, size in ranges for value in range(start, start + size)]
+
+    def encode(self, values: Any, n: int) -> Array:
+        starts, sizes = self._ranges
+        values = np.asarray(values).reshape(n, len(sizes))
+        encoded = np.zeros((n, self.size), np.float32)
+        if not _set_hot(encoded, values, starts, sizes):
+            raise ValueError(f"{values.squeeze().tolist()} holds a value outside {self.space}")
+        return encoded
+
+
+def _sizes(space: Any) -> Array:
+    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(np.int64)

@@ -1,0 +1,1 @@
+"""An online CDRM of an env's dynamics, and the noise mask that its AU gives."""

@@ -1,0 +1,1 @@
+"""Thin wrappers that turn each interface's reset rules into true transitions."""

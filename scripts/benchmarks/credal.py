@@ -1,0 +1,205 @@
+"""`curiogym benchmark credal`: measures every figure of docs/credal.md, and draws its picture."""
+
+import json
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from ... import credal
+from ...credal.returns.policies import Actor
+from ...credal.returns.real import Episodes
+from ...credal.sampling.branching import branch
+from ...credal.sampling.pool import counted, draw_pool
+from ...credal.sampling.samplers import Independence, Walk
+from ...credal.sampling.search import search
+from ...credal.sets.polytope import cells_of
+from ..flags import print_table
+from . import credal_cases as cases
+from .credal_cases import CASES, LAKE_LOWER, LAKE_POLICY, LAKE_SET, Case, bowl, cube
+from .credal_figure import branching_figure
+
+Part = Literal["speed", "accuracy", "lake", "heuristics", "room", "pictures"]
+Rows = Iterator[dict[str, Any]]
+
+SPEED_SIZES = (1, 1000), (1, 10**5), (2, 1000), (2, 10**4), (2, 10**5), (3, 1000), (3, 10**4), (4, 300)
+
+
+@dataclass(frozen=True)
+class CredalBenchmark:
+    """Speed, accuracy and coverage of lower expectations, against exact answers.
+
+    Attributes:
+        parts: What to measure.
+        seeds: For cheap functions. Heuristics and real episodes get 1 in 10, and trained models 1 in 80.
+        out: The folder for the tables, as JSON, and the picture.
+    """
+
+    parts: tuple[Part, ...] = get_args(Part)
+    seeds: int = 400
+    out: Path = Path("runs/credal")
+
+
+def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.process_time()
+    return work(), time.process_time() - start
+
+
+def _rmse(values: Any, exact: float) -> float:
+    return float(np.sqrt(np.mean(np.square(np.subtract(values, exact)))))
+
+
+def _summary(results: list[credal.Lower], exact: float) -> dict[str, Any]:
+    leaves, (low, high) = [r.leaf_min for r in results], np.transpose([r.interval for r in results])
+    return {
+        "seeds": len(results),
+        "leaf_min bias": np.mean(leaves) - exact,
+        "leaf_min RMSE": _rmse(leaves, exact),
+        "value RMSE": _rmse([r.value for r in results], exact),
+        "coverage": np.mean((low <= exact) & (exact <= high)),
+        "width": np.median(high - low),
+    }
+
+
+def _compared(case: Case, n: int, seeds: int) -> dict[str, Any]:
+    """Summarise branching, and give the RMSE of each rival on the same seeds."""
+
+    def run(method: str) -> list[credal.Lower]:
+        estimate = partial(credal.lower_expectation, case.f, case.credal_set, n=n, method=method, seeded=True)
+        return [estimate(seed=seed) for seed in range(seeds)]
+
+    results, seconds = _timed(partial(run, "branching"))
+    row = _summary(results, case.exact) | {"ms": 1000 * seconds / seeds}
+    for method in ("importance", "grid", "common"):
+        results, seconds = _timed(partial(run, method))
+        row |= {
+            method: _rmse([r.leaf_min for r in results], case.exact),
+            f"{method} ms": 1000 * seconds / seeds,
+        }
+    return row
+
+
+def speed(settings: CredalBenchmark) -> Rows:
+    """CPU seconds after compilation: medians of 5 seeds, and the first one's enumeration where feasible."""
+    for d, n in SPEED_SIZES:
+        cells = cells_of(cube(d).vertices)
+        pools = [draw_pool(bowl, cube(d), n, np.random.default_rng(seed)) for seed in range(5)]
+        found, seconds = zip(*(_timed(partial(search, pool, cells)) for pool in pools), strict=True)
+        row = {"d": d, "n": n, "search": np.median(seconds), "splits": np.median([f.splits for f in found])}
+        if n ** (d + 1) <= 10**9:
+            branch(Independence(pools[0]), cells, max_splits=1)
+            leaves, plain = _timed(partial(branch, Independence(pools[0]), cells))
+            row |= {
+                "enumeration": plain,
+                "leaves": len(leaves),
+                "error": abs(leaves.means.min() - found[0].value),
+            }
+        yield row
+
+
+def accuracy(settings: CredalBenchmark) -> Rows:
+    """Errors and coverage on cheap functions."""
+    for name, case in CASES.items():
+        yield {"case": name, "n": 2000} | _compared(case, 2000, settings.seeds)
+    for name, case in CASES.items():
+        estimate = partial(credal.lower_expectation, case.f, case.credal_set, n=300, seeded=True)
+        yield {"case": name, "n": 300} | _summary(
+            [estimate(seed=s) for s in range(settings.seeds)], case.exact
+        )
+
+
+def lake(settings: CredalBenchmark) -> Rows:
+    """FrozenLake, from real episodes, and over more seeds from returns drawn with their exact chance."""
+
+    def drawn(x: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        return np.random.default_rng(seeds[0]).random(len(x)) < cases.lake_value(x)
+
+    real = partial(credal.lower_return, LAKE_POLICY.__getitem__, "FrozenLake-v1", {"success_rate": LAKE_SET})
+    for n in (1000, 4000):
+        row = _compared(Case(drawn, LAKE_SET, LAKE_LOWER), n, settings.seeds)
+        yield {"returns": "drawn", "episodes": n} | row
+        seeds = range(max(settings.seeds // 10, 1))
+        results, seconds = zip(*(_timed(partial(real, episodes=n, seed=seed)) for seed in seeds), strict=True)
+        timing = {"ms": 1000 * np.mean(seconds), "search share": row["ms"] / 1000 / np.mean(seconds)}
+        yield {"returns": "real", "episodes": n} | _summary(list(results), LAKE_LOWER) | timing
+
+
+def heuristics(settings: CredalBenchmark) -> Rows:
+    """What postponing and racing do to the least leaf, against the plain chain on the same random numbers."""
+    normals = credal.Normal(mean=(-1, 1), sd=1)
+    cells, seeds = cells_of(normals.vertices), range(max(settings.seeds // 10, 2))
+    trials: list[tuple[str, Callable[[np.ndarray], np.ndarray], int, list[dict[str, Any]]]] = [
+        ("x", np.ravel, 500, [{"postpone": 1}, {"postpone": 3}, {"race": True}]),
+        ("(x - 0.1)^2", bowl, 2000, [{"postpone": 1}, {"race": True}]),
+    ]
+
+    def least(proposal: str, f: Any, n: int, seed: int, **options: Any) -> tuple[float, int]:
+        rng = np.random.default_rng(seed)
+        pooled = proposal == "pool"
+        sampler = (
+            Independence(draw_pool(f, normals, n, rng))
+            if pooled
+            else Walk(f, normals, counted(n, 30, 1), rng)
+        )
+        leaves = branch(sampler, cells, **options)
+        return leaves.means.min(), leaves.work
+
+    for proposal in ("pool", "lattice"):
+        for name, f, n, variants in trials:
+            plain = np.array([least(proposal, f, n, seed) for seed in seeds])
+            for options in variants:
+                means, work = np.transpose([least(proposal, f, n, seed, **options) for seed in seeds])
+                shifts = means - plain[:, 0]
+                yield {"proposal": proposal, "f": name, "n": n, "heuristic": str(options)} | {
+                    "shift": shifts.mean(),
+                    "its error": shifts.std(ddof=1) / np.sqrt(len(shifts)),
+                    "minimum changed": np.mean(np.abs(shifts) > 1e-12),
+                    "less work": plain[:, 1].sum() / work.sum(),
+                }
+
+
+def room(settings: CredalBenchmark) -> Rows:
+    """Imagined returns against real ones, in models that have seen little but the top of a room."""
+    models = [cases.lane_models(seed) for seed in range(max(settings.seeds // 80, 1))]
+    for route, row in cases.ROUTES.items():
+        real = Episodes(Actor(partial(cases.follow, row)), cases.lanes)({}, np.arange(2000)).mean()
+        for kind in ("fitted", "online"):
+            found = [cases.imagined_lanes(model[kind], route, seed=seed) for seed, model in enumerate(models)]
+            yield {"route": route, "real": real, "model": kind, "seeds": len(found)} | {
+                "lower": np.mean([envelope.lower for envelope in found]),
+                "upper": np.mean([envelope.upper for envelope in found]),
+                "low end held": sum(int(envelope.interval[0] <= real) for envelope in found),
+                "high end held": sum(int(real <= envelope.interval[1]) for envelope in found),
+            }
+
+
+def pictures(settings: CredalBenchmark) -> Rows:
+    """Draws the page's picture."""
+    branching_figure().savefig(path := settings.out / "credal-branching.png", dpi=90)
+    yield {"picture": str(path)}
+
+
+def _print(rows: list[dict[str, Any]]) -> None:
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    cells = ([row.get(column, "") for column in columns] for row in rows)
+    print_table([columns, *([f"{x:.3g}" if isinstance(x, float) else str(x) for x in row] for row in cells)])
+
+
+def main(settings: CredalBenchmark) -> None:
+    """Run the chosen parts; print each table and save it."""
+    if settings.seeds < 1:
+        raise ValueError(f"seeds must be at least 1, got {settings.seeds}")
+    settings.out.mkdir(parents=True, exist_ok=True)
+    parts = {part.__name__: part for part in (speed, accuracy, lake, heuristics, room, pictures)}
+    credal.lower_expectation(bowl, cases.NORMALS)  # compiles
+    for name in settings.parts:
+        with warnings.catch_warnings(action="ignore", category=credal.ConvergenceWarning):
+            rows = list(parts[name](settings))
+        (settings.out / f"{name}.json").write_text(json.dumps({"version": 1, "rows": rows}, indent=1))
+        print(f"\n{name}")
+        _print(rows)

@@ -1,0 +1,59 @@
+"""`curiogym benchmark logger`: what `CuriosityLogger` costs."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ...agents import CuriosityLogger, RunSettings
+from ...agents.runs.training import Run
+from ..flags import print_table
+
+
+@dataclass(frozen=True)
+class LoggerCost:
+    """Measure the share of a default run's process time that goes to the logger and its writer's thread.
+
+    Attributes:
+        envs: Where to train.
+        steps: The length of each run.
+        seeds: The number of runs in each env.
+    """
+
+    envs: tuple[str, ...] = ("Acrobot-v1", "curiogym/Room-v0")
+    steps: int = 100_000
+    seeds: int = 3
+
+
+def share(settings: RunSettings) -> float:
+    """Times the logger's calls inside one run, as two whole runs differ by more than it costs."""
+    spent = 0.0
+
+    def timed(method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            nonlocal spent
+            start, result, stop = time.thread_time(), method(*arguments), time.thread_time()
+            spent += stop - start - (time.thread_time() - stop)  # less the cost of reading the clock
+            return result
+
+        return call
+
+    with tempfile.TemporaryDirectory() as folder:
+        logger, model = CuriosityLogger(log_dir=folder), Run(settings).model
+        for name in "on_training_start", "_listen", "update_locals", "on_step", "on_training_end":
+            setattr(logger, name, timed(getattr(logger, name)))
+        process, thread = time.process_time(), time.thread_time()
+        model.learn(settings.steps, logger).logger.close()
+        process, thread = time.process_time() - process, time.thread_time() - thread
+    return (spent + process - thread) / process
+
+
+def main(settings: LoggerCost) -> None:
+    """Prints the share of each run."""
+    share(RunSettings(steps=2048))  # loads compiled code and fonts
+    runs = {
+        env: [RunSettings(env, steps=settings.steps, seed=seed) for seed in range(settings.seeds)]
+        for env in settings.envs
+    }
+    print_table([env, *(f"{share(run):.1%}" for run in seeds)] for env, seeds in runs.items())

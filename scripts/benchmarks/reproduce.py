@@ -1,0 +1,51 @@
+"""`curiogym reproduce`: the CDRM paper's figures and tables, with the published figures alongside."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from ...curiosity import ESTIMATORS
+from .reproduce_experiments import Experiments
+from .reproduce_tables import write_table
+
+Part = Literal["toy", "room", "walk", "dynamics", "dimensions", "cost", "ablation", "paper"]
+
+
+@dataclass(frozen=True)
+class ReproduceSettings:
+    """Reproduces the CDRM paper beside ten other estimators. All of it takes about 25 minutes on one core.
+
+    Attributes:
+        out: The folder for the pictures, and for each part's table (.md) and per-seed figures (.json).
+        parts: toy: Figures 2 to 4. room: Table 2. walk: the same from a walk around a hidden room. dynamics:
+            the same on two Gymnasium envs. dimensions: the room in up to 16. cost: Table 1, measured.
+            ablation: CDRM's defaults, undone one at a time. paper: CDRM's paper preset.
+        seeds: How many seeds, from 0.
+        methods: The estimators to compare in room, walk, dynamics and cost.
+        shrink: Divides the rows and the training steps, for a quick look.
+    """
+
+    out: Path = Path("runs/reproduce")
+    parts: tuple[Part, ...] = get_args(Part)
+    seeds: int = 5
+    methods: tuple[str, ...] = tuple(ESTIMATORS)
+    shrink: int = 1
+
+    def __post_init__(self) -> None:
+        for name, known in ("parts", get_args(Part)), ("methods", tuple(ESTIMATORS)):
+            if not (given := getattr(self, name)) or set(given) - set(known):
+                raise ValueError(f"{name} must be among {', '.join(known)}, got {list(given)}")
+        if self.seeds < 1:
+            raise ValueError(f"seeds must be at least 1, got {self.seeds}")
+        if not 1 <= self.shrink <= 100:
+            raise ValueError(f"shrink must be from 1 to 100, got {self.shrink}")
+
+
+def main(settings: ReproduceSettings) -> None:
+    """Runs the parts in turn. Each is printed and written as soon as it is done."""
+    experiments = Experiments(settings.out, settings.seeds, settings.methods, settings.shrink)
+    settings.out.mkdir(parents=True, exist_ok=True)
+    for part in settings.parts:
+        table = write_table(list(getattr(experiments, part)()), settings.out / part)
+        print(f"## {part}\n\n{table}", flush=True)
+    print(f"Written to {settings.out}")

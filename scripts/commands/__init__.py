@@ -1,0 +1,1 @@
+"""The subcommands of `curiogym`. They parse flags and print."""

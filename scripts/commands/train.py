@@ -1,0 +1,138 @@
+"""`curiogym train`: trains one run, or resumes one."""
+
+import dataclasses
+import itertools
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from ...agents import RunFolder, RunResult, RunSettings, resume, train
+from ...agents.diagnostics.findings import name_ranges
+from ...agents.runs.metrics import Metrics
+from ...agents.runs.sweeps import run_name
+from ..flags import print_table, progress_bar, read_toml
+
+RUNS = Path("runs")
+
+
+@dataclass(frozen=True)
+class Train:
+    """Train an agent with a curiosity bonus, or resume a run.
+
+    Attributes:
+        target: Short for --env; with --resume, the run's folder.
+        config: A TOML file of run settings. Flags win over it.
+        out: The run's folder; by default a new one under runs/.
+        resume: Go on from the last checkpoint, by default of the latest unfinished run under runs/.
+            Only --steps can change.
+    """
+
+    target: Annotated[str | None, tyro.conf.Positional, tyro.conf.arg(metavar="ENV|RUN")] = None
+    config: Path | None = None
+    out: Path | None = None
+    resume: tyro.conf.FlagCreatePairsOff[bool] = False
+    run: tyro.conf.OmitArgPrefixes[RunSettings] = field(default_factory=RunSettings)
+
+    def defaults(self) -> "Train":
+        """What the flags are laid over."""
+        base = RunFolder(self.folder()).settings if self.resume else RunSettings()
+        named = {"env": self.target} if self.target and not self.resume else {}
+        return Train(run=base.changed(read_toml(self.config) | named))
+
+    def folder(self) -> Path:
+        """The folder to resume, or a new one."""
+        if self.resume:
+            return Path(self.target or self.out or _latest_unfinished())
+        stem = run_name(self.run)
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        return self.out or next(RUNS / name for name in names if not (RUNS / name).exists())
+
+
+def _latest_unfinished() -> Path:
+    for file in sorted(RUNS.glob("*/run.json"), key=os.path.getmtime, reverse=True):
+        if (result := RunFolder(file.parent).result) is None or not result.finished:
+            return file.parent
+    raise FileNotFoundError(f"no run under {RUNS}/ is unfinished; name one with --resume RUN")
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Notes Ctrl-C and SIGTERM, so that the run can stop between steps. A second one acts at once."""
+    caught: list[int] = []
+
+    def note(number: int, frame: object) -> None:
+        caught.append(number)
+        signal.signal(number, earlier[number])
+
+    earlier = {int(number): signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield caught
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def main(settings: Train) -> None:
+    """Trains with a progress bar, and prints a summary."""
+    base = settings.defaults().run
+    run = base.changed(dataclasses.asdict(settings.run))
+    folder = dataclasses.replace(settings, run=run).folder()
+    if settings.resume:
+        saved = dataclasses.asdict(RunFolder(folder).settings)
+        if changes := [
+            name for name, value in saved.items() if name != "steps" and value != getattr(run, name)
+        ]:
+            raise ValueError(f"a resumed run keeps its settings, except steps; {changes[0]} differs")
+    with _deferred_signals() as caught, progress_bar() as bar:
+        task = bar.add_task("starting", total=run.steps)
+
+        def progress(steps: int, latest: Metrics) -> bool:
+            if steps % (32 * run.n_envs) == 0:
+                bar.update(task, completed=min(steps, run.steps), description=_status(latest))
+            return not caught
+
+        result = resume(folder, run.steps, progress) if settings.resume else train(run, folder, progress)
+    print_table(_summary(result, folder))
+    if not result.finished:
+        sys.exit(128 + caught[0])
+
+
+def _status(latest: Metrics) -> str:
+    formats = {"task_return": "return {:.3g}", "success_rate": "success {:.0%}", "masked": "{} masked"}
+    return ", ".join(
+        text.format(latest[name]) for name, text in formats.items() if latest.get(name) is not None
+    )
+
+
+def _summary(result: RunResult, folder: Path) -> Iterator[tuple[str, str]]:
+    final, settings, path = result.final, result.settings, shlex.quote(str(folder))
+    state = "Finished" if result.finished else "Paused"
+    yield state, f"{settings.env} with {settings.algorithm} and bonus {settings.bonus}"
+    lines = {
+        "steps": ("Steps", "{steps:,} in {process_seconds:.0f} s, {episodes:,} episodes"),
+        "task_return": ("Task return", "{task_return:.4g} over the last episodes"),
+        "success_rate": ("Success", "{success_rate:.0%} of the last episodes"),
+        "solved_at": ("Solved", "at step {solved_at:,}"),
+        "coverage": ("Coverage", "{coverage:.0%} of the floor"),
+        "at_tv": ("At the TV", "{at_tv:.0%} of all steps, {at_tv_late:.0%} of the last fifth"),
+    }
+    yield from (
+        (title, text.format(**final)) for key, (title, text) in lines.items() if final[key] is not None
+    )
+    if final["masked"] is not None:
+        yield "Masked", name_ranges(result.masked_features) or "nothing"
+    yield "Run", str(folder)
+    if result.maps is not None:
+        yield "Picture", str(folder / "maps.png")
+    if settings.tensorboard:
+        yield "Watch", f"tensorboard --logdir {path}"
+    if settings.checkpoints:
+        yield "Next", f"curiogym evaluate {path}" if result.finished else f"curiogym train --resume {path}"

@@ -1,0 +1,74 @@
+import json
+
+import pytest
+from PIL import Image
+from toy_tasks import Script, quick
+
+from curiogym.agents import train
+from curiogym.scripts.cli import main
+from curiogym.scripts.commands.evaluate import mean_interval
+
+
+def evaluate(folder, flags, **settings):
+    train(quick(**settings), folder)
+    assert main(["evaluate", str(folder), *flags.split()]) == 0
+    return json.loads((folder / "evaluation.json").read_text())
+
+
+def test_return_success_and_gif_leave_out_the_bonus(tmp_path):
+    saved = evaluate(
+        tmp_path, "--episodes 40", bonus="cdrm", env_kwargs={"pay": 3}, normalize_observations=True
+    )
+    assert saved["returns"] == [3] * 40
+    # With n successes of n, the exact lower end solves p^n = 0.025.
+    assert saved["success_rate"] == pytest.approx({"value": 1, "low": 0.025 ** (1 / 40), "high": 1})
+    with Image.open(tmp_path / "agent.gif") as gif:
+        assert gif.n_frames == 4
+
+
+def test_an_episode_without_a_verdict_has_failed(tmp_path, monkeypatch):
+    def step(self, action, step=Script.step):
+        *outcome, info = step(self, action)
+        return *outcome, info if self.np_random_seed % 2 else {}
+
+    monkeypatch.setattr(Script, "step", step)
+    assert 0.25 < evaluate(tmp_path, "--episodes 40 --no-gif")["success_rate"]["value"] < 0.75
+
+
+def test_an_env_that_cannot_render_costs_only_the_gif(tmp_path, monkeypatch, capsys):
+    def render(self):
+        raise RuntimeError("no display")
+
+    monkeypatch.setattr(Script, "render", render)
+    assert evaluate(tmp_path, "--episodes 2")["returns"] == [1, 1]
+    assert "RuntimeError: no display" in capsys.readouterr().out
+
+
+def test_the_interval_is_students():
+    assert mean_interval([1, 2, 3]) == pytest.approx((2, 2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5), abs=1e-3)
+
+
+@pytest.mark.parametrize(("name", "offset"), [("pay", 0), ("tip", 1)])
+def test_credal_bounds_over_an_argument_or_an_attribute(tmp_path, name, offset):
+    # The return is linear in the parameter, whose mean lies anywhere but in the range's outer fifths.
+    saved = evaluate(tmp_path, f"--episodes 2 --no-gif --ranges {name}=0,10 --credal-episodes 600")
+    assert saved["lower_return"]["value"] == pytest.approx(2 + offset, abs=0.3)
+    assert saved["upper_return"]["value"] == pytest.approx(8 + offset, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("ranges", "message"), [("pya=0,1", "did you mean 'pay'"), ("pay=1", "pay=LOW,HIGH")]
+)
+def test_a_bad_range_is_named(tmp_path, capsys, ranges, message):
+    train(quick(), tmp_path)
+    assert main(["evaluate", str(tmp_path), "--ranges", ranges]) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_an_attribute_that_others_are_derived_from_is_refused(tmp_path, capsys):
+    run = str(tmp_path / "run")
+    assert (
+        main(["train", "CartPole-v1", "--bonus", "none", "--steps", "64", "--no-pictures", "--out", run]) == 0
+    )
+    assert main(["evaluate", run, "--ranges", "masspole=0.1,1"]) == 1
+    assert "derives other values from masspole" in capsys.readouterr().err
