@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from ...curiosity import Problem
 from ...curiosity.common.arrays import Array
-from ...curiosity.world_model.model import WorldModel
+from ...curiosity.world_model import WorldModel
 from ..monitoring.snapshots import image_parts
 from .recordings import Recording
 
@@ -98,11 +98,11 @@ def examine(recording: Recording, seed: int = 0) -> Findings:
         raise ValueError(f"{names[finite.argmin()]} holds NaN or infinity")
     world = recording.world or learn(recording, seed)
     change = rows.next_obs - rows.obs
-    expected = world.cdrm.moments(np.hstack([rows.obs, rows.action]))[0]
+    expected = world.expected_change(rows.obs, rows.action)
     # A step on which a feature stands still shows no noise, whatever the model expected.
     surprise = np.square(np.minimum(np.abs(change - expected), np.abs(change)), dtype=np.float32)
     noise = np.sqrt(surprise.mean(0) / np.square(change).mean(0).clip(1e-30))
-    changes, noisy = np.count_nonzero(change, axis=0), world.mask.noisy
+    changes, noisy = np.count_nonzero(change, axis=0), world.noisy
     rare = (changes > 0) & (changes < world.mask.EVIDENCE) & (noise > 0.5) & ~noisy
     return Findings(
         _sources(recording, noisy, surprise),

@@ -14,7 +14,7 @@ from ...credal.returns.policies import Actor
 from ...curiosity import Transitions
 from ...curiosity.common.arrays import Array
 from ...curiosity.encoding.features import Features
-from ...curiosity.world_model.model import WorldModel
+from ...curiosity.world_model import WorldModel
 from ...envs import FloorPlan
 from .. import RunSettings, load_run
 from ..monitoring.maps import floor_plan, world_model
@@ -91,7 +91,7 @@ def from_run(folder: Path, steps: int, seed: int) -> Recording:
     features = run.curiosity.problem.observations if run.curiosity else Features(env.observation_space)
     with (actor := Actor(run.model, deterministic=False)).playing(seed):
         recording = _roll_out(env, features, steps, actor)
-    if (world := world_model(run.curiosity)) is not None and not world.mask.protected.all():
+    if (world := world_model(run.curiosity)) is not None and world.maskable.any():
         recording.world = world
     return recording
 

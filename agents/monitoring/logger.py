@@ -169,7 +169,7 @@ class CuriosityLogger(MapRecorder):
                 scalars["reward/intrinsic_size"] / scalars["reward/task_size"]
             )
         if (world := world_model(curiosity)) is not None:
-            scalars["curiosity/masked_share"] = world.mask.masked.mean()
+            scalars["curiosity/masked_share"] = world.masked.mean()
         for name, loss in curiosity.losses.items():
             group = "langevin" if "negative_" in name or "langevin_" in name else "model"
             scalars[f"{group}/{name.removeprefix('langevin_')}"] = loss
@@ -186,7 +186,7 @@ class CuriosityLogger(MapRecorder):
             latest = self.locals["new_obs"]
             frame = {key: latest[key][0] for key in latest} if isinstance(latest, dict) else latest[0]
             features = self.curiosity.problem.observations
-            drawn = feature_pictures(features, self.atlas.noise_per_feature(world), world.mask.masked, frame)
+            drawn = feature_pictures(features, self.atlas.noise_per_feature(world), world.masked, frame)
             pictures |= {f"features/{name}": picture for name, picture in drawn.items()}
         for tag, picture in pictures.items():
             self._writer.add_image(tag, picture, self.num_timesteps, dataformats="HWC")

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from ...curiosity import Curiosity, Transitions, find_curiosity
 from ...curiosity.common.arrays import Array
 from ...curiosity.encoding.features import Features
-from ...curiosity.world_model.model import WorldModel
+from ...curiosity.world_model import WorldModel
 from ...envs import FloorPlan, RoomEnv
 from ...envs.room.floor_plan import FLOOR
 

@@ -82,7 +82,7 @@ class Meter(BaseCallback):
             "success_rate": fmean(tally.successes) if tally.judged else None,
             "coverage": self._coverage(),
             "at_tv": None if self._at_tv is None else float(self._at_tv / steps),
-            "masked": None if world is None else int(world.mask.masked.sum()),
+            "masked": None if world is None else int(world.masked.sum()),
             "process_seconds": time.process_time() - self._started,
         }
         tally.curve.append(row)

@@ -175,7 +175,7 @@ class Run:
     def _result(self, finished: bool) -> RunResult:
         self._meter.measure()
         world = world_model(self.curiosity)
-        masked = [] if world is None else np.array(world.mask.names)[world.mask.masked].tolist()
+        masked = [] if world is None else np.array(world.problem.observations.names)[world.masked].tolist()
         maps = self._recorder.maps() if self._recorder and self.settings.pictures else None
         return RunResult(self.settings, self._meter.final(), self._meter.tally.curve, masked, finished, maps)
 

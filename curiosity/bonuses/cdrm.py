@@ -10,7 +10,7 @@ from ..cdrm.density import Density, embed
 from ..common.arrays import Array
 from ..encoding.problem import Problem
 from ..transitions import Transitions, side_by_side
-from ..world_model.model import WorldModel
+from ..world_model import WorldModel
 from .bonus import Bonus
 
 SURPRISE = 10.0

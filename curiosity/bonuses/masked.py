@@ -8,7 +8,7 @@ import numpy as np
 from ..common.arrays import Array
 from ..encoding.problem import Problem
 from ..transitions import TransitionBuffer, Transitions
-from ..world_model.model import WorldModel
+from ..world_model import WorldModel
 from .bonus import Bonus, Episodic
 
 

@@ -1,1 +1,5 @@
 """An online CDRM of an env's dynamics, and the noise mask that its AU gives."""
+
+from .model import WorldModel
+
+__all__ = ["WorldModel"]

@@ -115,6 +115,15 @@ class NoiseMask:
     def on_probation(self) -> bool:
         return self.habits.seen < self.PROBATION
 
+    @property
+    def judged(self) -> Array:
+        """Which features have the evidence that a verdict needs."""
+        # A few large surprises, such as a first collision, can outweigh all else. They prove nothing.
+        return self._evidence() >= self.EVIDENCE
+
+    def _evidence(self) -> Array:
+        return self.moments[0, :, CHANGE, CHANGE] ** 2 / self.squares.clip(1e-300)
+
     def observe(self, batch: Transitions, expected: Array, aleatoric: Array) -> None:
         """Weighs the changes that happened against those that the model expected, with their AU."""
         if not len(self.previous):
@@ -141,8 +150,7 @@ class NoiseMask:
     def _judge(self) -> tuple[Array, Array]:
         """Which features look like noise, and which are."""
         (overall, when_changed), carried = _explained(self.moments), _carried_over(self.moments[1])
-        # A few large surprises, such as a first collision, can outweigh all else. They prove nothing.
-        evidence = self.moments[0, :, CHANGE, CHANGE] ** 2 / self.squares.clip(1e-300)
+        evidence = self._evidence()
         # A TV that switches on and off is partly foreseen. It shows in that the model knows when the
         # feature will change, but not to what.
         sureness = self.moments[1, :, ONE, ONE] / self.moments[0, :, ONE, ONE].clip(1e-300)

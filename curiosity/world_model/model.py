@@ -52,6 +52,34 @@ class WorldModel:
         self.steps = self.reviewed_at = self.focused_at = 0
         self.training_due = 1.0
 
+    @property
+    def noisy(self) -> Array:
+        """Which features are noise, as booleans."""
+        return self.mask.noisy
+
+    @property
+    def masked(self) -> Array:
+        """Which features are masked: the noisy ones, unless that would leave nothing to explore."""
+        return self.mask.masked
+
+    @property
+    def maskable(self) -> Array:
+        """Which features may be masked: none with `mask=False`, and otherwise all but `never_mask`."""
+        return ~self.mask.protected
+
+    @property
+    def judged(self) -> Array:
+        """Which features have changed often enough for the mask to give a verdict."""
+        return self.mask.judged
+
+    def expected_change(self, obs: Array, action: Array) -> Array:
+        """The mean of each feature's change, `(n, obs_size)`."""
+        return self.cdrm.moments(side_by_side(obs, action))[0]
+
+    def sample_change(self, obs: Array, action: Array, rng: np.random.Generator) -> Array:
+        """One draw of each row's change, `(n, obs_size)`, and NaN where the model has no data."""
+        return self.cdrm.sample(np.hstack([obs, action]), seed=rng)[:, 0]
+
     def uncertainty(self, obs: Array, action: Array) -> tuple[Array, Array]:
         """EU `(n,)` over the unmasked features, and AU `(n, obs_size)` of the next observation."""
         return self.cdrm.uncertainty(side_by_side(obs, action))
