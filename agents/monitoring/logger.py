@@ -177,7 +177,7 @@ class CuriosityLogger(MapRecorder):
 
     def _draw(self) -> None:
         self._drawn_at = self.num_timesteps
-        if not (self.pictures and self._writer and self.atlas and (maps := self.maps())):
+        if not (self.pictures and self._writer and self.grid and (maps := self.maps())):
             return
         from .snapshots import feature_pictures, map_pictures  # needs Pillow, which scalars do not
 
@@ -186,7 +186,7 @@ class CuriosityLogger(MapRecorder):
             latest = self.locals["new_obs"]
             frame = {key: latest[key][0] for key in latest} if isinstance(latest, dict) else latest[0]
             features = self.curiosity.problem.observations
-            drawn = feature_pictures(features, self.atlas.noise_per_feature(world), world.masked, frame)
+            drawn = feature_pictures(features, self.grid.noise_per_feature(world), world.masked, frame)
             pictures |= {f"features/{name}": picture for name, picture in drawn.items()}
         for tag, picture in pictures.items():
             self._writer.add_image(tag, picture, self.num_timesteps, dataformats="HWC")

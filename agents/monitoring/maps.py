@@ -63,7 +63,7 @@ class Maps:
             return cls(**arrays)
 
 
-class Atlas:
+class VisitGrid:
     """Remembers, in bounded memory, how often each cell was visited and the last few states seen in it.
 
     Args:
@@ -165,13 +165,13 @@ def _column(features: Features, axis: int | str) -> int:
 
 
 class MapRecorder(BaseCallback):
-    """Feeds an `Atlas` while an agent learns.
+    """Feeds a `VisitGrid` while an agent learns.
 
     Args:
         axes: The two features to map, by index or name. By default the floor plan, or the first two.
 
     Attributes:
-        atlas: None if there is neither a floor plan nor a bonus.
+        grid: None if there is neither a floor plan nor a bonus.
     """
 
     def __init__(self, axes: Sequence[int | str] | None = None) -> None:
@@ -179,22 +179,22 @@ class MapRecorder(BaseCallback):
             raise ValueError(f"axes must name two features, got {axes!r}")
         super().__init__()
         self.axes = axes
-        self.atlas: Atlas | None = None
+        self.grid: VisitGrid | None = None
         self.curiosity: Curiosity | None = None
         self._batch: Transitions | None = None
 
     def attach(self, env: VecEnv) -> None:
         """Finds the bonus and the floor plan of `env`, and starts new maps if the bonus is a new one."""
         curiosity = find_curiosity(env)
-        if self.atlas is not None and curiosity is self.curiosity:
+        if self.grid is not None and curiosity is self.curiosity:
             return
         self.curiosity, plan = curiosity, None if self.axes else floor_plan(env)
         if curiosity is not None:
             features = curiosity.problem.observations
             axes = [_column(features, axis) for axis in self.axes] if self.axes else (0, 1)
-            self.atlas = Atlas(features.names, plan, axes)
+            self.grid = VisitGrid(features.names, plan, axes)
         elif plan is not None:
-            self.atlas = Atlas((), plan)
+            self.grid = VisitGrid((), plan)
 
     def _on_training_start(self) -> None:
         self.attach(self.training_env)
@@ -208,17 +208,17 @@ class MapRecorder(BaseCallback):
         self._batch = batch
 
     def _on_step(self) -> bool:
-        atlas, batch, self._batch = self.atlas, self._batch, None
-        if atlas is None or (batch is None and self.curiosity is not None):
+        grid, batch, self._batch = self.grid, self._batch, None
+        if grid is None or (batch is None and self.curiosity is not None):
             return True
         positions: list[float] = []
-        if atlas.plan is not None:
+        if grid.plan is not None:
             infos = self.locals["infos"]
             for info in (
                 infos if batch is None or len(batch.env) == len(infos) else [infos[i] for i in batch.env]
             ):
                 positions += info["position"]
-        atlas.add(batch, positions)
+        grid.add(batch, positions)
         return True
 
     def _on_training_end(self) -> None:
@@ -227,4 +227,4 @@ class MapRecorder(BaseCallback):
 
     def maps(self) -> Maps | None:
         """The maps of all steps so far."""
-        return self.atlas.maps(world_model(self.curiosity)) if self.atlas else None
+        return self.grid.maps(world_model(self.curiosity)) if self.grid else None

@@ -167,10 +167,10 @@ class Run:
             self._recorder = MapRecorder()
         if self._recorder is not None:
             self._recorder.attach(self.env)
-            atlas = self._recorder.atlas
-            if self._checkpoint and (self._checkpoint / "atlas.npz").exists() and atlas is not None:
+            grid = self._recorder.grid
+            if self._checkpoint and (self._checkpoint / "atlas.npz").exists() and grid is not None:
                 with np.load(self._checkpoint / "atlas.npz") as saved:
-                    atlas.rows, atlas.weights = saved["rows"], saved["weights"]
+                    grid.rows, grid.weights = saved["rows"], saved["weights"]
 
     def _result(self, finished: bool) -> RunResult:
         self._meter.measure()
@@ -197,8 +197,8 @@ class Run:
             self.env.save(str(path / "normalizer.pkl"))
         if isinstance(self.model, OffPolicyAlgorithm):
             self.model.save_replay_buffer(path / "replay_buffer.pkl")
-        if self._recorder and (atlas := self._recorder.atlas) and self.settings.pictures:
-            np.savez(path / "atlas.npz", rows=atlas.rows, weights=atlas.weights)
+        if self._recorder and (grid := self._recorder.grid) and self.settings.pictures:
+            np.savez(path / "atlas.npz", rows=grid.rows, weights=grid.weights)
 
 
 class _Keeper(BaseCallback):

@@ -1,6 +1,6 @@
 import numpy as np
 
-from curiogym.agents.monitoring.maps import BINS, Atlas
+from curiogym.agents.monitoring.maps import BINS, VisitGrid
 from curiogym.agents.monitoring.snapshots import overlay, paint
 from curiogym.curiosity import Transitions
 
@@ -12,24 +12,24 @@ class Echo:
         return obs[:, 2], action
 
 
-def fill(atlas, states):
+def fill(grid, states):
     for rows in np.array_split(states.astype(np.float32), 50):
-        atlas.add(Transitions(rows, np.ones((len(rows), 1), np.float32), rows, np.arange(len(rows))))
+        grid.add(Transitions(rows, np.ones((len(rows), 1), np.float32), rows, np.arange(len(rows))))
 
 
-def test_the_atlas_counts_exactly_in_bounded_memory():
+def test_the_grid_counts_exactly_in_bounded_memory():
     cells = np.random.default_rng(0).integers(BINS, size=(60_000, 2))
-    fill(atlas := Atlas("abc"), np.column_stack([cells, np.zeros(len(cells))]))
+    fill(grid := VisitGrid("abc"), np.column_stack([cells, np.zeros(len(cells))]))
     expected = np.zeros((BINS, BINS))
     np.add.at(expected, (cells[:, 1], cells[:, 0]), 1)
-    np.testing.assert_allclose(atlas.maps(None).visits, expected)
-    assert len(atlas) <= atlas.per_cell * BINS**2
+    np.testing.assert_allclose(grid.maps(None).visits, expected)
+    assert len(grid) <= grid.per_cell * BINS**2
 
 
 def test_maps_ask_the_model_about_the_latest_states_and_keep_rare_ones():
     states = np.array([[1, 0, 0.9]] + [[0, 1, 0.7]] * 20_000 + [[0, 1, 0.2]] * 10)
-    fill(atlas := Atlas("abc"), states)
-    maps = atlas.maps(Echo())
+    fill(grid := VisitGrid("abc"), states)
+    maps = grid.maps(Echo())
     np.testing.assert_allclose([maps.epistemic[0, -1], maps.epistemic[-1, 0]], [0.9, 0.2], rtol=1e-6)
     assert np.isfinite(maps.aleatoric).sum() == 2
     pixels, top = paint(maps, "visits")
