@@ -43,7 +43,8 @@ class StandardFeatures(BaseFeaturesExtractor):
 
     def forward(self, observations: Tensor | dict[str, Tensor]) -> Tensor:
         if isinstance(observations, dict):
-            observations = torch.cat([observations[key].flatten(1) for key in sorted(observations)], 1)
+            parts = [observations[key] for key in sorted(observations, key=str)]
+            observations = torch.cat([part.reshape(part.shape[0], -1) for part in parts], 1)
         flat = observations.flatten(1)
         if self.training and torch.is_grad_enabled():
             self.batches += 1
@@ -92,10 +93,11 @@ class PlaceFeatures(StandardFeatures):
         self.register_buffer("emphasis", torch.full((len(self.mean),), 0.5))
         self.register_buffer("watching", torch.tensor(True))
         self.watched: list[Tensor] = []
+        self.collecting = False  # set by the learner while it takes the steps of a rollout
 
     def forward(self, observations: Tensor) -> Tensor:  # type: ignore[override]
         flat = observations.flatten(1)
-        if not self.training and self.watching:
+        if self.collecting and self.watching:
             self._watch(flat, self.watched)
         # Minus the squared distances, relative to the nearest cell's. The floor keeps clear of denormals.
         nearness = torch.addmm(self.bias, flat - self.middle, self.places)
@@ -144,7 +146,9 @@ class PlaceFeatures(StandardFeatures):
         stride = 50 * np.maximum(np.quantile(abs(moves), 0.75, axis=0), moves.std(0))  # most may be 0
         least = np.maximum(corners.min(0).sum(0), start - stride)
         most = np.minimum(corners.max(0).sum(0), start + stride)
-        self.middle.copy_(torch.tensor(obs.mean(0) + ((least + most) / 2 - start) @ np.linalg.pinv(axes)))
+        self.middle.copy_(
+            torch.tensor(obs.mean(0) + ((least + most) / 2 - start) @ np.linalg.pinv(axes)).float()
+        )
         self._spread(torch.tensor(axes).float(), torch.tensor((most - least) / 2).float())
 
     def _spread(self, axes: Tensor, reach: Tensor) -> None:

@@ -1,6 +1,7 @@
 """SB3 agents with defaults that explore well."""
 
 import math
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
@@ -9,18 +10,20 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3 import TD3, HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
 from ...curiosity import find_curiosity
 from ...curiosity.common.names import look_up
 from .. import replay
-from ..policy import PlaceFeatures, StandardFeatures
+from ..policy import PlaceFeatures
 from .adapters import adapt
-from .ppo import ScaleFreeCritic, tuned
+from .mixins import AnyImageLayout, EvalModeOutsideTraining, NoiseForAnyEnvs, RolloutsOnly
+from .networks import choose_network
+from .ppo import ControllableDirections, CorrelatedExploration, ValueNormalization
 
 # On-policy `n_steps` are for 16 envs and off-policy `gradient_steps` for one: see `_for_envs`.
 _PPO = {
@@ -56,12 +59,31 @@ ALGORITHMS: dict[str, tuple[str, dict[str, Any]]] = {
     "qrdqn": ("sb3_contrib:QRDQN", _DQN),
     "tqc": ("sb3_contrib:TQC", _SAC),
 }
+_RESCORING: dict[type, type] = {
+    ReplayBuffer: replay.RescoringReplayBuffer,
+    DictReplayBuffer: replay.RescoringDictReplayBuffer,
+    NStepReplayBuffer: replay.RescoringNStepReplayBuffer,
+    HerReplayBuffer: replay.CuriousHerReplayBuffer,
+}
 
 
 def algorithm_class(algorithm: str, stock_policy: bool = False) -> type[BaseAlgorithm]:
     """The class that `make_agent` builds for this name, whose `load` reads a saved agent."""
     path, defaults = _entry(algorithm)
-    return tuned(resolve_name(path)) if defaults is _PPO and not stock_policy else resolve_name(path)
+    base = resolve_name(path)
+    if issubclass(base, OffPolicyAlgorithm):
+        return _subclass(base, NoiseForAnyEnvs)
+    if stock_policy:
+        return _subclass(base)
+    additions = (
+        (ValueNormalization, ControllableDirections, CorrelatedExploration) if defaults is _PPO else ()
+    )
+    return _subclass(base, *additions, RolloutsOnly)
+
+
+@cache
+def _subclass(base: type[BaseAlgorithm], *mixins: type) -> type[BaseAlgorithm]:
+    return type(base.__name__, (EvalModeOutsideTraining, AnyImageLayout, *mixins, base), {})
 
 
 def _entry(algorithm: str) -> tuple[str, dict[str, Any]]:
@@ -94,51 +116,34 @@ def make_agent(
         env = adapt(gym.make(env) if isinstance(env, str) else env)
     n_envs = env.num_envs if isinstance(env, VecEnv) else 1
     off_policy = issubclass(cls, OffPolicyAlgorithm)
-    policy, policy_kwargs = _policy(env.observation_space, stock_policy or "policy" in overrides, off_policy)
+    policy, policy_kwargs = choose_network(env.observation_space, stock_policy, off_policy)
     if "MlpLstmPolicy" in cls.policy_aliases:
         policy = policy.replace("Policy", "LstmPolicy")
-    hasty = policy.startswith("Cnn") or policy_kwargs.get("features_extractor_class") is PlaceFeatures
-    if defaults is _PPO and hasty and not isinstance(env.action_space, spaces.Box):
+    if overrides.get("policy", policy) not in (policy, cls.policy_aliases[policy]):
+        policy_kwargs = {}
+    place_cells = policy_kwargs.get("features_extractor_class") is PlaceFeatures
+    needs_more_entropy = place_cells or policy.startswith("Cnn")
+    if defaults is _PPO and needs_more_entropy and not isinstance(env.action_space, spaces.Box):
         defaults = defaults | {"ent_coef": 0.04}  # or it commits to the first branch that is found
     arguments = {"policy": policy, **_for_envs(defaults, n_envs), **overrides}
     given = overrides.get("policy_kwargs") or {}
     arguments["policy_kwargs"] = ({} if "features_extractor_class" in given else policy_kwargs) | given
     if off_policy:
-        _choose_buffer(arguments, env, n_envs, rescore)
+        _choose_buffer(arguments, env, rescore)
     elif "batch_size" in defaults and "batch_size" not in overrides:
         arguments["batch_size"] = min(arguments["batch_size"], arguments["n_steps"] * n_envs)
-    if cls is TD3 and isinstance(env.action_space, spaces.Box):
+    if issubclass(cls, TD3) and isinstance(env.action_space, spaces.Box):
         calm = np.zeros(env.action_space.shape)
         arguments.setdefault("action_noise", OrnsteinUhlenbeckActionNoise(calm, calm + 0.5, dt=0.1))
-    if issubclass(cls, ScaleFreeCritic) and "optimizer_class" not in given:
+    if issubclass(cls, ValueNormalization) and "optimizer_class" not in given:
         arguments["policy_kwargs"].setdefault("optimizer_kwargs", {"eps": 1e-5, "fused": True})
     model = cls(env=env, **arguments)
     if isinstance(features := model.policy.features_extractor, PlaceFeatures):
         features.start_blank(model.policy)
-    if isinstance(model, ScaleFreeCritic):
+    if isinstance(model, ValueNormalization):
         nn.init.zeros_(model.policy.value_net.weight)  # random values would drown small returns
+    model.policy.set_training_mode(False)
     return model
-
-
-def _policy(space: spaces.Space, stock: bool, off_policy: bool) -> tuple[str, dict[str, Any]]:
-    standard = {"features_extractor_class": StandardFeatures, "normalize_images": False}
-    if isinstance(space, spaces.Dict):
-        if any(map(_is_small_image, space.values())):  # SB3's own extractor would fail
-            return "MultiInputPolicy", standard
-        return "MultiInputPolicy", {}
-    if is_image_space(space) and not _is_small_image(space):
-        return "CnnPolicy", {}
-    if stock or not isinstance(space, spaces.Box):
-        return "MlpPolicy", {}
-    if off_policy or space.low.size > 32:
-        return "MlpPolicy", standard
-    # Tanh units saturate while a critic learns returns far from 0.
-    return "MlpPolicy", {"features_extractor_class": PlaceFeatures, "activation_fn": nn.ReLU}
-
-
-def _is_small_image(space: spaces.Space) -> bool:
-    """Whether SB3 takes `space` for an image, though its CNN cannot read one so small."""
-    return is_image_space(space) and sorted(space.shape or ())[1] < 36
 
 
 def _for_envs(defaults: dict[str, Any], n_envs: int) -> dict[str, Any]:
@@ -151,22 +156,19 @@ def _for_envs(defaults: dict[str, Any], n_envs: int) -> dict[str, Any]:
     return defaults | {"n_steps": math.ceil(n_steps / whole_batches) * whole_batches}
 
 
-def _choose_buffer(arguments: dict[str, Any], env: VecEnv | gym.Env, n_envs: int, rescore: bool) -> None:
-    curiosity, given = find_curiosity(env), arguments.get("replay_buffer_class")
-    if curiosity is None:
-        return
-    rescore = rescore and curiosity.n_envs == n_envs
+def _choose_buffer(arguments: dict[str, Any], env: VecEnv | gym.Env, rescore: bool) -> None:
+    """Replaces SB3's buffer by ours for rescoring, and always for HER, which would drop the bonus."""
+    n_steps, is_dict = arguments.get("n_steps", 1), isinstance(env.observation_space, spaces.Dict)
+    default = DictReplayBuffer if is_dict else NStepReplayBuffer if n_steps > 1 else ReplayBuffer
+    buffer = arguments.get("replay_buffer_class") or default
     keywords = dict(arguments.get("replay_buffer_kwargs") or {})
-    chosen: type
-    if given is HerReplayBuffer:
-        chosen, keywords = replay.CuriousHerReplayBuffer, {"rescore": rescore} | keywords
-    elif given is not None or not rescore:
-        return
-    elif isinstance(env.observation_space, spaces.Dict):
-        chosen = replay.RescoringDictReplayBuffer
-    elif arguments.get("n_steps", 1) > 1:
-        chosen = replay.RescoringNStepReplayBuffer
-        keywords |= {"n_steps": arguments.pop("n_steps"), "gamma": arguments.get("gamma", 0.99)}
-    else:
-        chosen = replay.RescoringReplayBuffer
-    arguments.update(replay_buffer_class=chosen, replay_buffer_kwargs=keywords)
+    if issubclass(buffer, NStepReplayBuffer):  # SB3 tells these to no buffer but its own choice
+        keywords = {key: arguments[key] for key in ("n_steps", "gamma") if key in arguments} | keywords
+        arguments.pop("n_steps", None)
+    elif n_steps > 1:
+        raise ValueError(f"{buffer.__name__} has no n-step returns; leave out n_steps={n_steps}")
+    if find_curiosity(env) and (rescore or buffer is HerReplayBuffer):
+        buffer, keywords = _RESCORING.get(buffer, buffer), {"rescore": rescore} | keywords
+        if not issubclass(buffer, replay.RescoringReplayBuffer):
+            raise ValueError(f"rescore=True needs {buffer.__name__} to subclass RescoringReplayBuffer")
+    arguments.update(replay_buffer_class=buffer, replay_buffer_kwargs=keywords)

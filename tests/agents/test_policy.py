@@ -9,6 +9,12 @@ from curiogym.agents import make_agent
 from curiogym.agents.policy import PlaceFeatures, StandardFeatures
 
 
+def collecting(space):
+    features = PlaceFeatures(space).eval()
+    features.collecting = True
+    return features
+
+
 def test_statistics_take_effect_after_training_and_acting_leaves_them_alone():
     rows = torch.from_numpy(np.random.default_rng(0).normal([1000, 0], [5, 1e-3], (512, 2))).float()
     features = StandardFeatures(spaces.Box(-np.inf, np.inf, (2,)))
@@ -22,7 +28,7 @@ def test_statistics_take_effect_after_training_and_acting_leaves_them_alone():
 @pytest.mark.parametrize("bound", [1, np.inf])
 def test_place_cells_follow_the_smooth_features_and_survive_saving(bound):
     rng, space = np.random.default_rng(0), spaces.Box(-bound, bound, (3,))
-    features = PlaceFeatures(space).eval()
+    features = collecting(space)
     for position in rng.choice([-0.03, 0.03], (130, 16, 2)).cumsum(0):
         features(torch.from_numpy(np.column_stack([position, rng.uniform(-1, 1, 16)])).float())
     queries = torch.tensor([[0, 0, -1], [0, 0, 1], [0.5, 0, -1]])
@@ -36,7 +42,7 @@ def test_place_cells_follow_the_smooth_features_and_survive_saving(bound):
 
 def test_a_loaded_policy_that_placed_no_cells_does_not_watch_again():
     rng, space = np.random.default_rng(0), spaces.Box(-1, 1, (2,))
-    features, loaded = PlaceFeatures(space).eval(), PlaceFeatures(space).eval()
+    features, loaded = collecting(space), collecting(space)
     for noise in rng.uniform(-1, 1, (130, 16, 2)):
         features(torch.from_numpy(noise).float())
     loaded.load_state_dict(features.state_dict())
@@ -46,7 +52,7 @@ def test_a_loaded_policy_that_placed_no_cells_does_not_watch_again():
 
 
 def test_bounds_that_the_observations_break_are_not_used():
-    features = PlaceFeatures(spaces.Box(5, 6, (2,))).eval()
+    features = collecting(spaces.Box(5, 6, (2,)))
     for position in np.random.default_rng(0).choice([-0.03, 0.03], (130, 16, 2)).cumsum(0):
         features(torch.from_numpy(position).float())
     assert features.gain > 0

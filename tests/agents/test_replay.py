@@ -134,9 +134,9 @@ def test_a_loaded_model_and_buffer_use_the_live_bonus_and_no_copy(buffer, tmp_pa
 
 def test_a_bonus_for_each_env_is_stored_or_refused():
     venv = vec(*(CuriosityWrapper(Counter(), bonus=Const, **RAW) for _ in range(2)))
-    assert (sample(collect(venv))[1] == 1).all()
+    assert (sample(collect(venv, rescore=False))[1] == 1).all()
     with pytest.raises(ValueError, match="wrap the VecEnv in VecCuriosity"):
-        collect(venv, replay_buffer_class=RescoringReplayBuffer)
+        collect(venv)
 
 
 def test_without_a_bonus_it_is_a_plain_buffer():

@@ -19,6 +19,10 @@ from curiogym.agents.sb3.algorithms import ALGORITHMS, algorithm_class
 from curiogym.curiosity import CuriosityWrapper, VecCuriosity
 
 QUICK = {"warmup": 8, "update_every": 8}
+# One learner of each family runs always; the others share their code.
+EVERY_ALGORITHM = [
+    name if name in ("ppo", "sac") else pytest.param(name, marks=pytest.mark.slow) for name in ALGORITHMS
+]
 
 
 def small(algorithm):
@@ -60,7 +64,7 @@ def test_the_support_table_lists_every_algorithm():
 
 
 @pytest.mark.parametrize("kind", ACTION_KINDS)
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", EVERY_ALGORITHM)
 def test_each_algorithm_takes_the_actions_that_the_table_says(algorithm, kind):
     venv = vec(Sampler(VECTOR, ACTION_KINDS[kind]))
     if kind in support.ALGORITHMS[algorithm]:
@@ -71,7 +75,7 @@ def test_each_algorithm_takes_the_actions_that_the_table_says(algorithm, kind):
 
 
 @pytest.mark.parametrize("setup", support.SETUPS)
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", EVERY_ALGORITHM)
 def test_each_algorithm_learns_in_each_setup(algorithm, setup, workers):
     kind = support.ALGORITHMS[algorithm][0]
     space = {"Dict": support.GOAL, "images": image(36, 36, 1)}.get(setup, VECTOR)
@@ -96,13 +100,13 @@ def test_make_agent_takes_raw_minigrid():
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("n_envs", [1, 3, 16, 100])
-def test_the_defaults_fit_the_number_of_envs(n_envs):
+@pytest.mark.parametrize(("n_envs", "n_steps"), [(1, 2048), (3, 768), (16, 128), (100, 64)])
+def test_the_defaults_fit_the_number_of_envs(n_envs, n_steps):
+    """The shortest rollout of at least 2,048 steps in whole batches of 256, and an update every 4 steps."""
     venv = DummyVecEnv([Counter] * n_envs)
     ppo, dqn = make_agent("ppo", venv), make_agent("dqn", venv)
-    reference = ALGORITHMS["ppo"][1]["n_steps"] * 16
-    assert reference <= ppo.n_steps * n_envs <= 4 * reference
-    assert dqn.gradient_steps / n_envs == ALGORITHMS["dqn"][1]["gradient_steps"]
+    assert ppo.n_steps == n_steps
+    assert dqn.train_freq.frequency * n_envs / dqn.gradient_steps == 4
 
 
 def test_overrides_win_and_policy_kwargs_are_merged():

@@ -9,7 +9,7 @@ from stable_baselines3.common.distributions import CategoricalDistribution
 from stable_baselines3.common.env_util import make_vec_env
 
 from curiogym.agents import make_agent
-from curiogym.agents.sb3.ppo import HOLD, HeldNoise
+from curiogym.agents.sb3.ppo import KEEP_PROBABILITY, CorrelatedActionNoise
 from curiogym.scripts.benchmarks.suites import ScaledReward
 
 STATES = torch.tensor([[0.0, 0, 0, 0], [0, 0, 0.15, 1], [1, -1, -0.1, 0]])
@@ -39,16 +39,19 @@ def test_sb3s_own_class_loads_the_agent(tmp_path):
     np.testing.assert_array_equal(values(PPO.load(tmp_path / "agent")), values(model))
 
 
-def test_held_noise_keeps_the_probabilities_and_repeats_actions():
+def test_correlated_noise_keeps_the_probabilities_and_repeats_actions():
     chances = torch.tensor([0.6, 0.3, 0.1])
     choice = CategoricalDistribution(3).proba_distribution(chances.log().expand(20_000, 3))
-    hook, policy = HeldNoise(), SimpleNamespace(action_dist=choice)
+    hook, policy = (
+        CorrelatedActionNoise(),
+        SimpleNamespace(action_dist=choice, features_extractor=SimpleNamespace(collecting=True)),
+    )
     with torch.random.fork_rng():
         torch.manual_seed(0)
         (first, _, _), (second, _, log_chance) = (hook(policy, (), (None, None, None)) for _ in range(2))
     torch.testing.assert_close(second.bincount() / len(second), chances, atol=0.015, rtol=0)
     torch.testing.assert_close(log_chance, chances.log()[second])
-    repeats = HOLD + (1 - HOLD) * chances.square().sum().item()
+    repeats = KEEP_PROBABILITY + (1 - KEEP_PROBABILITY) * chances.square().sum().item()
     assert (first == second).float().mean().item() == pytest.approx(repeats, abs=0.015)
 
 
@@ -56,7 +59,7 @@ def test_held_noise_keeps_the_probabilities_and_repeats_actions():
 def test_noise_is_held_only_where_states_move_smoothly(env_id, held):
     model = make_agent("ppo", make_vec_env(env_id, 16), seed=0, learning_rate=0, n_epochs=1).learn(4096)
     actions = model.rollout_buffer.actions.reshape(16, -1)
-    repeats = HOLD * held + (1 - HOLD * held) / model.action_space.n
+    repeats = KEEP_PROBABILITY * held + (1 - KEEP_PROBABILITY * held) / model.action_space.n
     assert np.mean(actions[:, 1:] == actions[:, :-1]) == pytest.approx(repeats, abs=0.04)
     assert not model.policy._forward_hooks
 

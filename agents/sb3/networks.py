@@ -1,0 +1,97 @@
+"""Chooses the network for an observation space, and reads the images and Dicts that SB3 cannot."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureCNN
+from torch import Tensor, nn
+
+from ..policy import PlaceFeatures, StandardFeatures
+
+SMALLEST_IMAGE_SIDE = 36
+"""The least that SB3's CNN reads. A smaller grid, such as MiniGrid's codes, is read as a vector."""
+
+
+def image_axes(space: spaces.Space) -> tuple[int, ...]:
+    """The axes of an image's rows and columns, or none if `space` is not one."""
+    shape = space.shape if isinstance(space, spaces.Box | spaces.MultiBinary) else ()
+    side, rows = max(((min(shape[i : i + 2]), i) for i in range(len(shape) - 1)), default=(0, 0))
+    return (rows, rows + 1) if side >= SMALLEST_IMAGE_SIDE else ()
+
+
+class ImageFeatures(BaseFeaturesExtractor):
+    """SB3's CNN for an image of any type, range and layout. Frames and colours are standardised channels."""
+
+    def __init__(self, observation_space: spaces.Space, features_dim: int = 512) -> None:
+        super().__init__(observation_space, features_dim)
+        shape, axes = observation_space.shape or (), image_axes(observation_space)
+        self.batch_axes, self.sides = [axis + 1 for axis in axes], [shape[axis] for axis in axes]
+        channels = math.prod(shape) // math.prod(self.sides)
+        self.standardize = StandardFeatures(spaces.Box(-np.inf, np.inf, (channels,)))
+        if observation_space.dtype == np.uint8:
+            self.standardize.running_scale /= 255
+        self.cnn = NatureCNN(spaces.Box(0, 1, (channels, *self.sides)), features_dim, normalized_image=True)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        pixels = observations.movedim(self.batch_axes, [1, 2]).reshape(-1, self.standardize.features_dim)
+        return self.cnn(self.standardize(pixels).view(len(observations), *self.sides, -1).permute(0, 3, 1, 2))
+
+
+class CombinedFeatures(BaseFeaturesExtractor):
+    """A CNN for each image of a Dict, beside its other parts, standardised. Any key will do."""
+
+    def __init__(self, observation_space: spaces.Dict, cnn_output_dim: int = 256) -> None:
+        images = {key: part for key, part in observation_space.items() if image_axes(part)}
+        rest = spaces.Dict({key: part for key, part in observation_space.items() if key not in images})
+        super().__init__(observation_space, len(images) * cnn_output_dim + spaces.flatdim(rest))
+        self.image_keys, self.other_keys = list(images), list(rest)
+        self.images = nn.ModuleList(ImageFeatures(part, cnn_output_dim) for part in images.values())
+        self.rest = StandardFeatures(rest) if rest else None
+
+    def forward(self, observations: dict[str, Tensor]) -> Tensor:
+        parts = [cnn(observations[key]) for key, cnn in zip(self.image_keys, self.images, strict=True)]
+        if self.rest:
+            parts.append(self.rest({key: observations[key] for key in self.other_keys}))
+        return torch.cat(parts, 1)
+
+
+def choose_network(space: spaces.Space, stock: bool, off_policy: bool) -> tuple[str, dict[str, Any]]:
+    """SB3's name of the policy, and its `policy_kwargs`. With `stock`, SB3's extractor wherever it fits."""
+    if isinstance(space, spaces.Dict):
+        images = any(map(image_axes, space.values()))
+        readable = all(_sb3_reads(part) and _names_a_module(key) for key, part in space.items())
+        if readable and not mixes_layouts(space) and (stock or not images):
+            return "MultiInputPolicy", {}
+        return "MultiInputPolicy", _reading_with(CombinedFeatures if images else StandardFeatures)
+    if image_axes(space):
+        return "CnnPolicy", {} if _sb3_reads(space) else _reading_with(ImageFeatures)
+    if stock or not isinstance(space, spaces.Box):
+        return "MlpPolicy", {}
+    if off_policy or space.low.size > 32:
+        return "MlpPolicy", _reading_with(StandardFeatures)
+    # Tanh units saturate while a critic learns returns far from 0.
+    return "MlpPolicy", {"features_extractor_class": PlaceFeatures, "activation_fn": nn.ReLU}
+
+
+def mixes_layouts(space: Any) -> bool:
+    """Whether a Dict has images with channels first and last, which SB3 fails to transpose."""
+    parts: Any = space.values() if isinstance(space, spaces.Dict) else ()
+    return len({is_image_space_channels_first(part) for part in parts if is_image_space(part)}) > 1
+
+
+def _reading_with(extractor: type[BaseFeaturesExtractor]) -> dict[str, Any]:
+    return {"features_extractor_class": extractor, "normalize_images": False}
+
+
+def _sb3_reads(space: spaces.Space) -> bool:
+    """Whether SB3 gives `space` a CNN exactly if it should have one."""
+    return is_image_space(space) == bool(image_axes(space))
+
+
+def _names_a_module(key: Any) -> bool:
+    """SB3 keeps the extractors of a Dict's parts in a `ModuleDict`, under their keys."""
+    return isinstance(key, str) and key != "" and "." not in key and not hasattr(nn.ModuleDict(), key)
