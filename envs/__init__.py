@@ -5,7 +5,7 @@ from gymnasium import register
 from .noisy_tv import NoisyTV
 from .room.env import RoomEnv
 from .room.floor_plan import FloorPlan
-from .room.maps import NOISY_CORRIDOR
+from .room.layouts import NOISY_CORRIDOR
 from .room.stuck_door import StuckDoorEnv
 from .tv import TVS
 

@@ -84,10 +84,8 @@ class NoisyTV(gym.Wrapper[NDArray[Any], Any, NDArray[Any], Any], gym.utils.Recor
             self._rng = np.random.default_rng([seed, TV_STREAM])
         in_region = self._in_region(observation)
         self.tv.reset(self._rng, in_region)
-        return self._display.add_picture(observation), {
-            **info,
-            "at_tv": in_region or info.get("at_tv", False),
-        }
+        at_tv = in_region or info.get("at_tv", False)
+        return self._display.add_picture(observation), {**info, "at_tv": at_tv}
 
     def step(self, action: Any) -> tuple[NDArray[Any], SupportsFloat, bool, bool, dict[str, Any]]:
         """Step the inner environment and the TV."""
@@ -160,11 +158,8 @@ class _Remote:
             self._first_button = int(inner.start + inner.n)
             idle = int(inner.start + inner.n // 2) if idle_action is None else idle_action
         elif isinstance(inner, spaces.Box) and len(inner.shape) == 1:
-            low, high = (
-                np.append(inner.low, -1).astype(inner.dtype),
-                np.append(inner.high, 1).astype(inner.dtype),
-            )
-            self.space = spaces.Box(low, high, dtype=inner.dtype.type)
+            low, high = np.append(inner.low, -1), np.append(inner.high, 1)
+            self.space = spaces.Box(low.astype(inner.dtype), high.astype(inner.dtype), dtype=inner.dtype.type)
             idle = np.asarray(
                 np.clip(0, inner.low, inner.high) if idle_action is None else idle_action, inner.dtype
             )

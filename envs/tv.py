@@ -51,7 +51,7 @@ class TV:
         """Show the first picture of an episode."""
         self.picture = self._off
         if self.kind == "learnable":
-            self.picture = self._programme(math.cos(math.pi * rng.random()))
+            self.picture = self._deterministic_picture(math.cos(math.pi * rng.random()))
         elif self.kind == "drift":
             self.picture = rng.uniform(-1, 1, self.channels)
         else:
@@ -65,7 +65,7 @@ class TV:
             self.picture = self._draw(rng)
         elif kind == "learnable":
             # The logistic map: successive values are uncorrelated, yet each fixes the next.
-            self.picture = self._programme(1 - 2 * self.picture[0] ** 2)
+            self.picture = self._deterministic_picture(1 - 2 * self.picture[0] ** 2)
         elif kind == "drift":
             moved = self.picture + rng.normal(0, DRIFT_STEP, self.channels)
             self.picture = 2 * moved.clip(-1, 1) - moved  # reflected at the bounds
@@ -79,7 +79,7 @@ class TV:
         uniform = rng.uniform(-1, 1, self.channels)
         return uniform if self.noise == "uniform" else 0.2 * uniform + np.copysign(0.8, uniform)
 
-    def _programme(self, state: float) -> Picture:
+    def _deterministic_picture(self, state: float) -> Picture:
         """Show the state itself in channel 0, and odd functions of it, uncorrelated in time, in the rest."""
         picture = np.sin(self._frequencies * state)
         picture[0] = state

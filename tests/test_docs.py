@@ -12,7 +12,11 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLES[page]], ids=lambda page: page.name)
+def case(page):
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name == "README.md"))
+
+
+@pytest.mark.parametrize("page", [case(page) for page in PAGES if EXAMPLES[page]])
 def test_the_examples_run_as_printed(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "example", module := ModuleType("example"))

@@ -1,35 +1,49 @@
 """Lower and upper returns from rollouts imagined in a learned model, trusted less where its EU is high."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+import copy
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Protocol, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
+from pydantic import Field, PositiveInt, SkipValidation, validate_call
 
-from ..sampling.intervals import high_end, low_end, weighted_mean
+from ..sampling.intervals import lower_limit, upper_limit, weighted_mean
 from ..sampling.results import Envelope
-from ..sampling.settings import require_integer
-from ..sets.families import ends
+from ..sampling.settings import VALIDATION, Positive, Probability, Seed
+from ..sets.families import Range, as_range
 from .policies import Actor
-from .real import require_discount
 
-Rule = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+TransitionFunction = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
+@runtime_checkable
+class WorldModel(Protocol):
+    """What a rollout needs of a bonus's world model. Observations are flat, and discrete actions one-hot."""
+
+    def sample_change(self, obs: np.ndarray, action: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return one draw of each row's change, and NaN where the model has no data."""
+
+    def uncertainty(self, obs: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's EU and AU."""
+
+
+@validate_call(config=VALIDATION)
 def imagined_return_bounds(
     policy: Any,
     model: Any,
-    env: gym.Env,
-    reward: Rule,
-    terminated: Rule,
-    return_range: Sequence[float],
+    env: SkipValidation[gym.Env],
+    reward: SkipValidation[TransitionFunction],
+    terminated: SkipValidation[TransitionFunction],
+    return_range: SkipValidation[Range],
     *,
     predicts: Literal["change", "next"] | None = None,
-    s: float = 1.0,
-    episodes: int = 200,
-    max_steps: int | None = None,
-    gamma: float = 1.0,
-    seed: int = 0,
+    s: Positive = 1.0,
+    episodes: Annotated[int, Field(ge=2)] = 200,
+    max_steps: PositiveInt | None = None,
+    gamma: Probability = 1.0,
+    seed: Seed = 0,
     vec_normalize: Any = None,
     deterministic: bool = True,
 ) -> Envelope:
@@ -44,7 +58,8 @@ def imagined_return_bounds(
         policy: A function of one observation, an SB3 model, or the path of a saved one.
         model: A bonus's world model, or a CDRM fitted on rows of (flat observation, flat action), with
             discrete actions one-hot.
-        env: Gives the spaces, the first observations and the time limit. It is reset, and never stepped.
+        env: Gives the spaces, the first observations and the time limit. A copy of it is reset; an env
+            that cannot be copied is reset itself.
         reward: ``reward(obs, action, next_obs)``, on batches.
         terminated: ``terminated(obs, action, next_obs)``, on batches.
         return_range: The worst and the best return that the task allows.
@@ -57,22 +72,19 @@ def imagined_return_bounds(
         vec_normalize: As in `lower_return`. The model sees raw observations.
         deterministic: As in `lower_return`.
     """
-    worst, best = ends("return_range", return_range).tolist()
-    steps: Any = getattr(env.spec, "max_episode_steps", None) if max_steps is None else max_steps
-    require_integer("max_steps", steps, 1)
-    require_integer("episodes", episodes, 2)
-    require_discount(gamma)
-    strength = ends("s", s, above=0)[1]
+    worst, best = as_range("return_range", return_range).tolist()
+    if not (steps := max_steps or getattr(env.spec, "max_episode_steps", None)):
+        raise ValueError("the env has no time limit: pass max_steps")
     rng, actor = np.random.default_rng(seed), Actor(policy, vec_normalize, deterministic)
-    dream = _Dream(model, env, predicts, rng)
-    obs = np.array([env.reset(seed=start)[0] for start in rng.integers(2**31, size=episodes).tolist()])
-    returns, faith, running = np.zeros(episodes), np.ones(episodes), np.arange(episodes)
+    rollout = ModelRollout(model, env, predicts, rng)
+    obs = rollout.reset(episodes)
+    returns, survival, running = np.zeros(episodes), np.ones(episodes), np.arange(episodes)
     with actor.playing(seed):
         for t in range(steps):
             # A network acts on every row, to keep its recurrent state in place.
             action = np.array(actor(obs))[running] if actor.batched else np.array(actor(obs[running]))
-            next_obs, epistemic = dream.step(obs[running], action)
-            faith[running] *= (1 - epistemic**2) / (1 - epistemic**2 + strength * epistemic**2)
+            next_obs, epistemic = rollout.step(obs[running], action)
+            survival[running] *= (1 - epistemic**2) / (1 - epistemic**2 + s * epistemic**2)
             known = epistemic < 1
             running = running[known]
             if len(running):
@@ -82,46 +94,59 @@ def imagined_return_bounds(
                 running = running[_apply("terminated", terminated, transition) == 0]
             if not len(running):
                 break
-    return _envelope(returns, faith, worst, best)
+    return _envelope(returns, survival, worst, best)
 
 
-class _Dream:
-    """A model's samples, in the env's own observations."""
+class ModelRollout:
+    """Starts episodes as the env does, and steps them in a model."""
 
     def __init__(self, model: Any, env: gym.Env, predicts: str | None, rng: np.random.Generator) -> None:
         if not isinstance(env.observation_space, gym.spaces.Box):
             raise ValueError(f"imagined rollouts need Box observations, got {env.observation_space}")
-        if hasattr(model, "cdrm"):
-            model, predicts = model.cdrm, "change"
-        if predicts not in ("change", "next"):
-            raise ValueError(f"say what the model predicts, 'change' or 'next'; got predicts={predicts!r}")
-        self.model, self.adds, self.rng = model, predicts == "change", rng
-        self.space, self.action_space = env.observation_space, env.action_space
+        self.is_world_model = isinstance(model, WorldModel)
+        if not (self.is_world_model or predicts):
+            raise ValueError("say what the model predicts: pass predicts='change' or predicts='next'")
+        self.model, self.env, self.space, self.rng = model, env, env.observation_space, rng
+        self.predicts_change = self.is_world_model or predicts == "change"
+
+    def reset(self, episodes: int) -> np.ndarray:
+        """Return the first observations. They come from a copy, as the env may be in mid-episode."""
+        env = self.env
+        with suppress(Exception):  # open files, locks and simulators each refuse in their own way
+            env = copy.deepcopy(env)
+        return np.array(
+            [env.reset(seed=seed)[0] for seed in self.rng.integers(2**31, size=episodes).tolist()]
+        )
 
     def step(self, obs: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a next observation for each row, and the EU, which is 1 where there is none."""
-        codes = [gym.spaces.flatten(self.action_space, one) for one in action]
-        x = np.hstack([obs.reshape(len(obs), -1), np.array(codes)], dtype=float)
-        drawn = self.model.sample(x, seed=self.rng).reshape(len(x), -1)
+        flat_action = np.array([gym.spaces.flatten(self.env.action_space, one) for one in action], float)
+        drawn, epistemic = self._sample(obs.reshape(len(obs), -1).astype(float), flat_action)
         if drawn.size != obs.size:
-            raise ValueError(
-                f"the model gives {drawn.shape[1]} features, but an observation has {obs[0].size}"
-            )
-        epistemic = np.where(np.isnan(drawn).any(axis=1), 1, self.model.predict(x).epistemic)
-        return (drawn.reshape(obs.shape) + self.adds * obs).clip(self.space.low, self.space.high), epistemic
+            raise ValueError(f"the model gives {drawn[0].size} features, an observation has {obs[0].size}")
+        next_obs = drawn.reshape(obs.shape) + self.predicts_change * obs
+        unknown = np.isnan(drawn.reshape(len(obs), -1)).any(axis=1)
+        return next_obs.clip(self.space.low, self.space.high), np.where(unknown, 1, epistemic)
+
+    def _sample(self, obs: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.is_world_model:
+            return self.model.sample_change(obs, action, self.rng), self.model.uncertainty(obs, action)[0]
+        x = np.hstack([obs, action])
+        return self.model.sample(x, seed=self.rng), self.model.predict(x).epistemic
 
 
-def _apply(name: str, rule: Rule, transition: tuple[np.ndarray, np.ndarray, np.ndarray]) -> np.ndarray:
-    values, n = np.asarray(rule(*transition), dtype=float), len(transition[0])
+def _apply(name: str, function: TransitionFunction, transition: tuple[np.ndarray, ...]) -> np.ndarray:
+    values, n = np.asarray(function(*transition), dtype=float), len(transition[0])
     if values.shape not in ((), (n,)) or not np.isfinite(values).all():
         raise ValueError(f"{name} must return one finite number for each of {n} transitions, got {values}")
     return np.broadcast_to(values, n)
 
 
-def _envelope(returns: np.ndarray, faith: np.ndarray, worst: float, best: float) -> Envelope:
-    """Mix each return with the worst and with the best one, by the chance that the model held throughout."""
-    outside = (faith > 0) & (np.abs(returns - returns.clip(worst, best)) > 1e-6 * (best - worst))
+def _envelope(returns: np.ndarray, survival: np.ndarray, worst: float, best: float) -> Envelope:
+    """Mix each return with the worst and with the best one, by the probability of surviving in the model."""
+    outside = (survival > 0) & (np.abs(returns - returns.clip(worst, best)) > 1e-6 * (best - worst))
     if outside.any():
         raise ValueError(f"an imagined episode returned {returns[outside][0]:g}, outside {(worst, best)}")
-    lower, upper = (weighted_mean(faith * returns + (1 - faith) * end) for end in (worst, best))
-    return Envelope(lower.value, upper.value, (low_end(lower, worst, best), high_end(upper, worst, best)))
+    lower, upper = (weighted_mean(survival * returns + (1 - survival) * end) for end in (worst, best))
+    interval = lower_limit(lower, worst, best), upper_limit(upper, worst, best)
+    return Envelope(lower.value, upper.value, interval)

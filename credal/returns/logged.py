@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..sampling.intervals import high_end, low_end, weighted_mean
+from ..sampling.intervals import lower_limit, upper_limit, weighted_mean
 from ..sampling.results import Envelope
-from ..sets.families import ends
+from ..sets.families import as_range
 
 
 def logged_return_bounds(returns: ArrayLike, return_range: Sequence[float], s: float = 2) -> Envelope:
@@ -22,20 +22,16 @@ def logged_return_bounds(returns: ArrayLike, return_range: Sequence[float], s: f
         s: The priors' weight.
 
     Returns:
-        Both posterior means, and the hull of all priors' 95% credible intervals (through `low_end`).
+        Both posterior means, and the hull of all priors' 95% credible intervals (through `lower_limit`).
     """
-    worst, best = ends("return_range", return_range).tolist()
-    strength = float(ends("s", s, above=0)[1])
+    worst, best = as_range("return_range", return_range).tolist()
+    strength = float(as_range("s", s, above=0)[1])
     values = np.asarray(returns, dtype=float)
     if values.ndim != 1 or not len(values):
-        raise ValueError(
-            f"returns must be a non-empty list with one number per episode, got shape {values.shape}"
-        )
+        raise ValueError(f"returns must be a non-empty list of numbers, got shape {values.shape}")
     if not (inside := (worst <= values) & (values <= best)).all():
         episode = inside.argmin()
         raise ValueError(f"episode {episode} has the return {values[episode]}, outside {(worst, best)}")
     lower, upper = (float(values.sum() + strength * end) / (len(values) + strength) for end in (worst, best))
-    mean = weighted_mean(values)
-    return Envelope(
-        lower, upper, (low_end(mean, worst, best, strength), high_end(mean, worst, best, strength))
-    )
+    bootstrap = weighted_mean(values), worst, best, strength
+    return Envelope(lower, upper, (lower_limit(*bootstrap), upper_limit(*bootstrap)))

@@ -4,7 +4,7 @@ import inspect
 import os
 import pickle
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -27,46 +27,62 @@ class Actor:
 
     def __init__(self, policy: Any, vec_normalize: Any = None, deterministic: bool = True) -> None:
         if isinstance(policy, str | os.PathLike):
-            record, policy = _load(policy)
+            data, policy = _load(policy)
         else:
-            record = getattr(policy, "__dict__", {})
-        if "policy_class" in record:
+            data = getattr(policy, "__dict__", {})
+        if "policy_class" in data:
             # The algorithm holds envs and log files, which cannot travel to another process.
-            policy = record.get("policy", policy)
+            policy = data.get("policy", policy)
         if not (hasattr(policy, "predict") or callable(policy)):
             raise TypeError(f"policy must be a function, an SB3 model or the path of one, got {policy!r}")
         self._policy, self._deterministic, self.batched = policy, deterministic, hasattr(policy, "predict")
-        self._normaliser = _normaliser(vec_normalize, record)
+        self._normaliser = _normaliser(vec_normalize, data)
         self._masked = self.batched and "action_masks" in inspect.signature(policy.predict).parameters
-        self._uses_sde, self._starting = bool(record.get("use_sde")) and not deterministic, True
-        self._memory: Any = None
+        self._uses_sde, self._episode_start = bool(data.get("use_sde")) and not deterministic, True
+        self._lstm_state: Any = None
 
-    def playing(self, seed: int) -> AbstractContextManager:
-        """Start new episodes: forget recurrent state, and seed sampled actions."""
-        self._memory, self._starting = None, True
-        return nullcontext() if self._deterministic or not self.batched else _torch_seeded(seed)
+    @contextmanager
+    def playing(self, seed: int) -> Iterator[None]:
+        """Start new episodes: forget recurrent state and seed sampled actions. Then restore the policy."""
+        self._lstm_state, self._episode_start = None, True
+        samples = self.batched and not self._deterministic
+        with _restored(self._policy), _torch_seeded(seed) if samples else nullcontext():
+            yield
 
     def __call__(self, observations: Sequence[Any] | np.ndarray, envs: Sequence[Any] = ()) -> Sequence[Any]:
         """Return an action for each observation. ``envs`` give action masks, if the policy takes them."""
         if not self.batched:
             return [self._policy(self._normalised(observation)) for observation in observations]
-        if self._uses_sde and self._starting:
+        if self._uses_sde and self._episode_start:
             # gSDE keeps its noise until told otherwise, so all episodes would share one draw.
             self._policy.reset_noise(len(observations))
-        first, self._starting = observations[0], False
+        first, self._episode_start = observations[0], False
         batch = (
             {key: np.array([observation[key] for observation in observations]) for key in first}
             if isinstance(first, dict)
             else np.array(observations)
         )
-        options: dict[str, Any] = {"state": self._memory, "deterministic": self._deterministic}
+        options: dict[str, Any] = {"state": self._lstm_state, "deterministic": self._deterministic}
         if self._masked and envs:
             options["action_masks"] = np.array([env.get_wrapper_attr("action_masks")() for env in envs])
-        actions, self._memory = self._policy.predict(self._normalised(batch), **options)
+        actions, self._lstm_state = self._policy.predict(self._normalised(batch), **options)
         return actions
 
     def _normalised(self, observation: Any) -> Any:
         return self._normaliser.normalize_obs(observation) if self._normaliser else observation
+
+
+@contextmanager
+def _restored(policy: Any) -> Iterator[None]:
+    """Undo what acting changes in an SB3 policy: the training mode, and gSDE's noise."""
+    modules = list(policy.modules()) if hasattr(policy, "modules") else []
+    saved = [(module, {"training": module.training}) for module in modules]
+    saved += [(m.action_dist, dict(vars(m.action_dist))) for m in modules if hasattr(m, "action_dist")]
+    try:
+        yield
+    finally:
+        for owner, attributes in saved:
+            vars(owner).update(attributes)
 
 
 @contextmanager
@@ -83,25 +99,25 @@ def _load(path: str | os.PathLike) -> tuple[dict[str, Any], Any]:
     """Rebuild the policy alone, which works whatever algorithm saved it."""
     from stable_baselines3.common.save_util import load_from_zip_file
 
-    record, weights, _ = load_from_zip_file(Path(path), device="cpu")
-    if not record or "policy" not in weights:
+    data, weights, _ = load_from_zip_file(Path(path), device="cpu")
+    if not data or "policy" not in weights:
         raise ValueError(f"{path} is not a saved Stable-Baselines3 model")
-    options = record["policy_kwargs"] | ({"use_sde": True} if record.get("use_sde") else {})
-    spaces = record["observation_space"], record["action_space"]
+    options = data["policy_kwargs"] | ({"use_sde": True} if data.get("use_sde") else {})
+    spaces = data["observation_space"], data["action_space"]
     with _torch_seeded(0):
-        policy = record["policy_class"](*spaces, lambda _: 0.0, **options)
+        policy = data["policy_class"](*spaces, lambda _: 0.0, **options)
     policy.load_state_dict(weights["policy"])
-    return record, policy
+    return data, policy
 
 
-def _normaliser(given: Any, record: dict[str, Any]) -> Any:
+def _normaliser(given: Any, data: dict[str, Any]) -> Any:
     if isinstance(given, str | os.PathLike):
         return pickle.loads(Path(given).read_bytes())
     if given is not None:
         return given
-    own = record.get("_vec_normalize_env")
+    own = data.get("_vec_normalize_env")
     # On-policy algorithms keep raw observations only when they train under VecNormalize.
-    if own is None and "gae_lambda" in record and record.get("_last_original_obs") is not None:
+    if own is None and "gae_lambda" in data and data.get("_last_original_obs") is not None:
         raise ValueError(
             "this model was trained under VecNormalize: pass its statistics as vec_normalize, "
             "or vec_normalize=False if observations were not normalised"

@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from pydantic import PositiveInt, validate_call
 
 from ..sampling.expectation import expectation_bounds, lower_expectation, upper_expectation
 from ..sampling.results import Bounds, Lower, Upper
-from ..sampling.settings import require_integer
+from ..sampling.settings import VALIDATION, Probability
 from ..sets.base import CredalSet, Product
-from ..sets.families import Beta, ends
+from ..sets.families import Beta, as_range
 from .policies import Actor
 
 Parameters = CredalSet | Mapping[str, CredalSet | Sequence[float]]
 EnvMaker = str | Callable[..., gym.Env]
 
+EPISODE_OPTIONS = "env_kwargs", "configure", "gamma", "max_steps"
 EPISODES_AT_ONCE = 32  # one call of a network costs much the same for all of them
-ENDLESS = 10_000  # steps after which an episode with no time limit is taken never to end
+MAX_STEPS = 10_000  # steps after which an episode with no time limit is taken never to end
 
 
 def lower_return(policy: Any, env: EnvMaker, parameters: Parameters, **options: Any) -> Lower:
@@ -63,24 +64,16 @@ def _estimate(
     env: EnvMaker,
     parameters: Parameters,
     episodes: int = 1000,
-    env_kwargs: Mapping[str, Any] | None = None,
-    configure: Callable[..., Any] | None = None,
     vec_normalize: Any = None,
     deterministic: bool = True,
-    gamma: float = 1.0,
-    max_steps: int | None = None,
     **options: Any,
 ) -> Any:
     if isinstance(parameters, Mapping):
         parameters = Product(**{name: _as_set(name, given) for name, given in parameters.items()})
-    if isinstance(env, str) and configure is None and not isinstance(parameters, Product):
+    own = {name: options.pop(name) for name in EPISODE_OPTIONS if name in options}
+    play = Episodes(Actor(policy, vec_normalize, deterministic), env, **own)
+    if isinstance(env, str) and play.configure is None and not isinstance(parameters, Product):
         raise ValueError(f"name the parameter that {env} should get, as in {{'slip': credal_set}}")
-    if not (isinstance(env, str) or callable(env)):
-        raise TypeError(
-            f"env must be an id or a function that builds one, as each episode needs its own: {env}"
-        )
-    actor = Actor(policy, vec_normalize, deterministic)
-    play = Episodes(actor, env, env_kwargs or {}, configure, gamma, max_steps)
     options = {"progress": True, "batch_size": EPISODES_AT_ONCE} | options
     return estimator(play, parameters, n=episodes, seeded=True, **options)
 
@@ -88,29 +81,31 @@ def _estimate(
 def _as_set(name: str, given: CredalSet | Sequence[float]) -> CredalSet:
     if isinstance(given, CredalSet):
         return given
-    low, high = ends(name, given)
+    low, high = as_range(name, given)
     if low == high:
         raise ValueError(f"{name} has the single value {low:g}: give a range, or fix it in env_kwargs")
     return Beta.within(low, high)
 
 
-@dataclass
 class Episodes:
     """The function from a batch of parameters and seeds to one return each."""
 
-    actor: Actor
-    env: EnvMaker
-    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
-    configure: Callable[..., Any] | None = None
-    gamma: float = 1.0
-    max_steps: int | None = None
-
-    def __post_init__(self) -> None:
+    @validate_call(config=VALIDATION)
+    def __init__(
+        self,
+        actor: Actor,
+        env: Any,
+        env_kwargs: Mapping[str, Any] | None = None,
+        configure: Callable[..., Any] | None = None,
+        gamma: Probability = 1.0,
+        max_steps: PositiveInt | None = None,
+    ) -> None:
+        if not (isinstance(env, str) or callable(env)):
+            raise TypeError(f"env must be an id or a function that builds one for each episode, got {env}")
+        self.actor, self.env, self.env_kwargs, self.configure = actor, env, env_kwargs or {}, configure
+        self.gamma, self.max_steps = gamma, max_steps
         # Other processes have not registered the user's envs.
-        self._spec = gym.registry.get(self.env) if isinstance(self.env, str) else None
-        require_discount(self.gamma)
-        if self.max_steps is not None:
-            require_integer("max_steps", self.max_steps, 1)
+        self._spec = gym.registry.get(env) if isinstance(env, str) else None
 
     def __call__(self, outcomes: Any, seeds: np.ndarray) -> np.ndarray:
         size = len(seeds) if self.actor.batched else 1
@@ -136,10 +131,8 @@ class Episodes:
         try:
             return gym.make(self._spec or self.env, disable_env_checker=True, **kwargs)
         except TypeError as error:
-            cause = error.__context__ or error
-            raise ValueError(
-                f"{self.env} cannot be built with {[*kwargs]} (see configure): {cause}"
-            ) from error
+            message = f"{self.env} cannot be built with {[*kwargs]} (see configure)"
+            raise ValueError(f"{message}: {error.__context__ or error}") from error
 
     def _play(self, envs: list[gym.Env], seeds: list[int]) -> np.ndarray:
         """Play one episode in each env, in step. A finished env keeps its row of recurrent state."""
@@ -147,25 +140,19 @@ class Episodes:
             raise ValueError("env returned the same object twice, but each episode needs a new env")
         observations = [env.reset(seed=seed)[0] for env, seed in zip(envs, seeds, strict=True)]
         returns, running = [0.0] * len(envs), list(range(len(envs)))
-        limit = self.max_steps or max(getattr(envs[0].spec, "max_episode_steps", None) or 0, ENDLESS)
+        limit = self.max_steps or max(getattr(envs[0].spec, "max_episode_steps", None) or 0, MAX_STEPS)
         for t in range(limit):
-            actions, going_on = self.actor(observations, envs), []
+            actions, unfinished = self.actor(observations, envs), []
             for i in running:
                 observations[i], reward, terminated, truncated, _ = envs[i].step(actions[i])
                 returns[i] += self.gamma**t * float(reward)
                 if not (terminated or truncated):
-                    going_on.append(i)
-            if not (running := going_on):
+                    unfinished.append(i)
+            if not (running := unfinished):
                 break
         if running and self.max_steps is None:
             raise ValueError(f"an episode was still running after {limit:,} steps: pass max_steps")
         return np.array(returns)
-
-
-def require_discount(gamma: float) -> None:
-    """Raise ``ValueError`` unless ``gamma`` is a discount."""
-    if not 0 <= gamma <= 1:
-        raise ValueError(f"gamma must be between 0 and 1, got {gamma}")
 
 
 def _row(outcomes: Any, i: int) -> Any:

@@ -4,13 +4,12 @@ import numpy as np
 from numba import njit
 from scipy import special
 
-from ..sets.polytope import ACCEPT, REJECT, SPLIT, Cell, margin_range, part, verdict
+from ..sets.polytope import ACCEPT, REJECT, SPLIT, Cell, clip_cell, decide, margin_range
 from .intervals import Mean, batch_mean
 from .samplers import Sampler
+from .settings import Settings
 
 MAX_BATCHES = 32  # when full, neighbours merge, so a chain of any length has 16 to 32
-FIRST_RACE = 256
-RACE_LEVEL = 0.05
 
 
 class Leaves:
@@ -47,28 +46,27 @@ class Leaves:
     @property
     def means(self) -> np.ndarray:
         """The mean of each leaf's sample; NaN where it is empty."""
-        counts = self.counts
-        return (self._closed[:, 0].sum(axis=1)[self._ancestors] + self._sums) / np.where(
-            counts, counts, np.nan
-        )
+        sums, counts = self._closed[:, 0].sum(axis=1)[self._ancestors] + self._sums, self.counts
+        return sums / np.where(counts, counts, np.nan)
 
     def mean(self, leaf: int) -> Mean:
         """Return one leaf's mean with its error."""
         sums, counts = self._closed[self._ancestors[leaf]]
         return batch_mean(np.append(sums, self._sums[leaf]), np.append(counts, self._counts[leaf]))
 
-    def _step(self, sampler: Sampler, t: int, postpone: int, max_splits: float, max_bytes: float) -> bool:
+    def _step(self, sampler: Sampler, t: int, settings: Settings) -> bool:
         """Take step ``t`` in every branch, unless its splits would break a budget."""
         candidates, normals, offsets = sampler.propose(t, self._states)
-        outcomes = _verdicts(self._vertices, self._edges, normals, offsets)
-        if postpone:
-            waits = (outcomes == SPLIT) & (self._waited < postpone)
+        outcomes = _decisions(self._vertices, self._edges, normals, offsets)
+        if settings.postpone:
+            waits = (outcomes == SPLIT) & (self._waited < settings.postpone)
             outcomes[waits], self._waited = REJECT, (self._waited + 1) * waits
         copies = 1 + (outcomes == SPLIT)
         size = int(copies.sum())
-        if self.splits + size - len(self) > max_splits or size * self._peak_bytes_per_leaf() > max_bytes:
+        splits = self.splits + size - len(self)
+        if splits > settings.max_splits or size * self._peak_bytes_per_leaf() > settings.max_bytes:
             return False
-        self.splits, self.work = self.splits + size - len(self), self.work + len(self)
+        self.splits, self.work = splits, self.work + len(self)
         self._states[outcomes == ACCEPT] = candidates[outcomes == ACCEPT]
         if size > len(self):
             self._copy(copies, normals, offsets)
@@ -102,54 +100,42 @@ class Leaves:
             self._closed = self._closed[..., ::2] + self._closed[..., 1::2]
             self._batch_length *= 2
 
-    def _race(self, looks: int) -> None:
+    def _race(self, level: float) -> None:
         """Drop the branches that a paired t test on batch means puts above the leader."""
         batches = self._closed[:, 0] / self._batch_length
         excess, n = batches - batches[batches.sum(axis=1).argmin()], batches.shape[1]
-        critical = -special.stdtrit(n - 1, RACE_LEVEL / (looks * len(self)))
+        critical = -special.stdtrit(n - 1, level / len(self))
         survives = excess.mean(axis=1) <= critical * excess.std(axis=1, ddof=1) / np.sqrt(n)
         self._copy(survives.astype(np.int64), np.empty((0, 0)), np.empty(0))
 
 
-def branch(
-    sampler: Sampler,
-    cells: list[Cell],
-    postpone: int = 0,
-    race: bool = False,
-    max_splits: float = np.inf,
-    max_bytes: float = np.inf,
-) -> Leaves:
+def branch(sampler: Sampler, cells: list[Cell], settings: Settings) -> Leaves:
     """Run a sampler for all members at once, splitting a cell whenever its members disagree on a step.
 
-    Args:
-        sampler: The random numbers and the function.
-        cells: The polytope of natural parameters.
-        postpone: Repeat the last state up to this many times in a row rather than split. This is biased.
-        race: Drop unpromising branches after 256, 512, ... counted steps, at a 5% level over all tests.
-        max_splits: Stop before making more splits than this.
-        max_bytes: Stop before the leaves need more memory than this.
+    It stops early rather than break the budget in ``settings``, which also holds the two heuristics.
     """
     leaves = Leaves(cells, sampler.start)
-    looks = [steps for power in range(40) if race and (steps := FIRST_RACE << power) < sampler.counted.sum()]
-    for t, counts in enumerate(sampler.counted):
-        if not leaves._step(sampler, t, postpone, max_splits, max_bytes):
+    doubling = (settings.race_start << power for power in range(40))
+    tests = [steps for steps in doubling if settings.race and steps < sampler.counted.sum()]
+    for t, kept in enumerate(sampler.counted):
+        if not leaves._step(sampler, t, settings):
             return leaves
-        if counts:
+        if kept:
             leaves._record(*sampler.score(t, leaves._states))
-            if leaves._scored in looks:
-                leaves._race(len(looks))
+            if leaves._scored in tests:
+                leaves._race(settings.race_level / len(tests))
     leaves.complete = True
     return leaves
 
 
 @njit(cache=True)
-def _verdicts(
+def _decisions(
     vertices: np.ndarray, edges: np.ndarray, normals: np.ndarray, offsets: np.ndarray
 ) -> np.ndarray:
     outcomes = np.empty(len(offsets), np.int8)
     for i in range(len(offsets)):
         low, high = margin_range(vertices[edges[i] : edges[i + 1]], normals[i], offsets[i])
-        outcomes[i] = verdict(low, high)
+        outcomes[i] = decide(low, high)
     return outcomes
 
 
@@ -172,7 +158,7 @@ def _divide(
         for side in range(copies[i]):
             own, own_ids = vertices[edges[i] : edges[i + 1]], facets[edges[i] : edges[i + 1]]
             if copies[i] == 2:
-                own, own_ids = part(own, own_ids, normals[i], offsets[i], side == 1)
+                own, own_ids = clip_cell(own, own_ids, normals[i], offsets[i], side == 1)
             for row in range(len(own)):
                 for axis in range(d):
                     points[ends[cell] + row, axis] = own[row, axis]

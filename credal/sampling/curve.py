@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from ..sets.base import CredalSet
-from ..sets.polytope import ACCEPT, SPLIT, margin_range, verdict
+from ..sets.polytope import ACCEPT, SPLIT, decide, margin_range
 from .evaluation import Evaluator
 from .pool import Pool, draw_pool, step_plane
 from .settings import Settings
@@ -45,7 +45,7 @@ def _jumps(pool: Pool, low: float, high: float) -> tuple[float, np.ndarray, np.n
             ends[0, 0], ends[1, 0] = left, runs[i + 1][0] if i + 1 < len(runs) else high
             offset = step_plane(pool, state, t, normal)
             least, most = margin_range(ends, normal, offset)
-            outcome = verdict(least, most)
+            outcome = decide(least, most)
             leftmost = t if outcome == ACCEPT or (outcome == SPLIT and normal[0] < 0) else state
             if not merged or merged[-1][1] != leftmost:
                 merged.append((left, leftmost))

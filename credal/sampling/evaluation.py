@@ -50,14 +50,12 @@ class Evaluator:
             results = Parallel(settings.processes, return_as="generator")(delayed(self._f)(*c) for c in calls)
         else:
             results = (self._f(*call) for call in calls)
-        return np.concatenate([self._admit(r, points[b]) for r, b in zip(results, batches, strict=True)])
+        return np.concatenate([self._checked(r, points[b]) for r, b in zip(results, batches, strict=True)])
 
-    def _admit(self, result: Any, points: np.ndarray) -> np.ndarray:
+    def _checked(self, result: Any, points: np.ndarray) -> np.ndarray:
         values = np.asarray(result, dtype=float)
         if values.shape != (len(points),):
-            raise ValueError(
-                f"f must return one number per outcome, shape {(len(points),)}, got {values.shape}"
-            )
+            raise ValueError(f"f must return one number per outcome, {len(points)}, got shape {values.shape}")
         if not (finite := np.isfinite(values)).all():
             where = self._credal_set.outcomes(points[[finite.argmin()]])
             raise ValueError(f"got the non-finite value {values[finite.argmin()]} at the outcome {where}")

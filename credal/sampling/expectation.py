@@ -11,13 +11,10 @@ from rich.progress import Progress
 
 from ..sets.base import CredalSet
 from .evaluation import Evaluator
-from .intervals import high_end, low_end
-from .methods import Found, Task
+from .intervals import lower_limit, upper_limit
+from .methods import Minimiser, Optimum
 from .results import Bounds, ConvergenceWarning, Lower, Result, Upper
 from .settings import Settings
-
-MIN_ESS = 100
-BLIND_ESS = 20  # below this, a worse member could go unnoticed, so the interval's outer end is infinite
 
 
 def lower_expectation(f: Callable[..., Any], credal_set: CredalSet, **options: Any) -> Lower:
@@ -48,47 +45,47 @@ def _estimate(f: Callable[..., Any], credal_set: CredalSet, settings: Settings, 
     settings.check(credal_set)
     rng = np.random.default_rng(settings.seed)
     console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, disable=not (settings.progress and console.is_terminal)
-    ) as bar:
-        total = None if settings.walk else settings.n + len(kinds) * settings.n_fresh
+    hidden = not (settings.progress and console.is_terminal)
+    with Progress(console=console, transient=True, disable=hidden) as bar:
+        total = None if settings.walk else settings.n + len(kinds) * settings.n_holdout
         advance = partial(bar.advance, bar.add_task("Evaluating", total=total))
-        task = Task(Evaluator(f, credal_set, settings, advance), credal_set, settings, rng)
-        results = [_result(task, kind) for kind in kinds]
+        minimiser = Minimiser(Evaluator(f, credal_set, settings, advance), credal_set, settings, rng)
+        results = [_result(minimiser, kind) for kind in kinds]
     for problem in dict.fromkeys(problem for result in results for problem in result.problems):
         warnings.warn(problem, ConvergenceWarning, stacklevel=3)
     return results
 
 
-def _result(task: Task, kind: type[Result]) -> Result:
+def _result(minimiser: Minimiser, kind: type[Result]) -> Result:
     sign = 1 if kind is Lower else -1
-    found = task.minimise(sign)
-    fresh = task.recheck(found.eta, sign)
-    worst, best = sorted(sign * end for end in task.f.span)
+    found = minimiser.minimise(sign)
+    holdout = minimiser.holdout_mean(found.eta, sign)
+    worst, best = sorted(sign * end for end in minimiser.f.span)
     # The least sample mean lies below that of the truly worst member, and any member's mean above the least.
-    floor, low = found.sampled._replace(value=found.sampled.value - found.gap), -np.inf
-    if np.isfinite(floor.value) and found.ess >= BLIND_ESS and not found.too_narrow:
-        low = min(low_end(floor, worst, best), low_end(found.estimate, worst, best))
-    ends = [sign * end for end in (low, high_end(fresh, worst, best), found.estimate.value)]
+    bound, low = found.sampled._replace(value=found.sampled.value - found.gap), -np.inf
+    if np.isfinite(bound.value) and found.ess >= minimiser.settings.min_interval_ess and not found.too_narrow:
+        low = min(lower_limit(bound, worst, best), lower_limit(found.estimate, worst, best))
+    ends = [sign * end for end in (low, upper_limit(holdout, worst, best), found.estimate.value)]
     return kind(
         value=sign * found.estimate.value,
         interval=(float(np.nanmin(ends)), float(np.nanmax(ends))),
         sampled=sign * found.sampled.value,
-        parameters=task.credal_set.parameters(found.eta),
+        parameters=minimiser.credal_set.parameters(found.eta),
         ess=float(found.ess),
         gap=float(found.gap),
         splits=found.splits,
-        n_evals=task.f.count,
-        conservative=task.credal_set.conservative,
-        problems=_problems(found, task.settings, constant=worst == best),
+        n_evals=minimiser.f.count,
+        conservative=minimiser.credal_set.conservative,
+        problems=_problems(found, minimiser.settings, constant=worst == best),
     )
 
 
-def _problems(found: Found, settings: Settings, constant: bool) -> tuple[str, ...]:
+def _problems(found: Optimum, settings: Settings, constant: bool) -> tuple[str, ...]:
+    least = settings.min_ess
     checks = {
         "the budget ran out: raise max_splits or max_megabytes, or use method='importance'": found.gap > 0,
         "the proposal is too narrow for some members: widen it, or narrow the set": found.too_narrow,
-        f"the effective sample size is {found.ess:.0f}, below {MIN_ESS}: draw more": found.ess < MIN_ESS,
+        f"the effective sample size is {found.ess:.0f}, below {least}: draw more": found.ess < least,
         "every value was the same, so the interval cannot allow for rarer ones": constant,
         "postponed branching is biased, so the interval may miss": settings.postpone > 0,
     }

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 TAIL = 0.025  # each end of a 95% interval
-BATCHES = 20
+BATCHES = 20  # enough for a t interval, and few enough to be nearly independent
 
 
 class Mean(NamedTuple):
@@ -21,9 +21,8 @@ def weighted_mean(values: np.ndarray, weights: np.ndarray | None = None) -> Mean
     """Return the mean of independent values under weights that sum to 1; by default, equal ones."""
     weights = np.full(len(values), 1 / len(values)) if weights is None else weights
     value = values[0] + weights @ (values - values[0])  # exact for a constant
-    return Mean(
-        float(value), float(np.linalg.norm(weights * (values - value))), float(1 / (weights @ weights))
-    )
+    error = np.linalg.norm(weights * (values - value))
+    return Mean(float(value), float(error), float(1 / (weights @ weights)))
 
 
 def batch_mean(sums: np.ndarray, counts: np.ndarray) -> Mean:
@@ -32,9 +31,8 @@ def batch_mean(sums: np.ndarray, counts: np.ndarray) -> Mean:
     if batches < 2:
         return Mean(float(value), np.inf, 1.0)
     error = np.linalg.norm(sums - value * counts) / counts.sum() * np.sqrt(batches / (batches - 1))
-    return Mean(
-        float(value), float(error * special.stdtrit(batches - 1, TAIL) / special.ndtri(TAIL)), counts.sum()
-    )
+    error = error * special.stdtrit(batches - 1, TAIL) / special.ndtri(TAIL)
+    return Mean(float(value), float(error), counts.sum())
 
 
 def chain_mean(values: np.ndarray) -> Mean:
@@ -44,7 +42,7 @@ def chain_mean(values: np.ndarray) -> Mean:
     return mean._replace(size=min(len(values), values.var() / mean.error**2) if mean.error else len(values))
 
 
-def low_end(mean: Mean, worst: float, best: float, unseen: float = 1) -> float:
+def lower_limit(mean: Mean, worst: float, best: float, unseen: float = 1) -> float:
     """Return the low end of a 95% interval for the mean of values between ``worst`` and ``best``.
 
     This is a quantile of the Bayesian bootstrap with ``unseen`` more draws at ``worst``, through the Beta
@@ -63,6 +61,6 @@ def low_end(mean: Mean, worst: float, best: float, unseen: float = 1) -> float:
     return float(worst + length * special.betaincinv(size * centre, size * (1 - centre), TAIL))
 
 
-def high_end(mean: Mean, worst: float, best: float, unseen: float = 1) -> float:
-    """Return the high end of the interval of `low_end`."""
-    return -low_end(mean._replace(value=-mean.value), -best, -worst, unseen)
+def upper_limit(mean: Mean, worst: float, best: float, unseen: float = 1) -> float:
+    """Return the high end of the interval of `lower_limit`."""
+    return -lower_limit(mean._replace(value=-mean.value), -best, -worst, unseen)

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from ..sets.base import CredalSet
-from ..sets.polytope import ACCEPT, margin_range, verdict
+from ..sets.polytope import ACCEPT, decide, margin_range
 from .intervals import Mean, weighted_mean
 
 
@@ -90,5 +90,5 @@ def _chain(pool: Pool, member: np.ndarray) -> np.ndarray:
     states, normal = np.zeros(len(pool.values), np.int64), np.empty(member.shape[1])
     for t in range(1, len(states)):
         low, high = margin_range(member, normal, step_plane(pool, states[t - 1], t, normal))
-        states[t] = t if verdict(low, high) == ACCEPT else states[t - 1]
+        states[t] = t if decide(low, high) == ACCEPT else states[t - 1]
     return states

@@ -1,22 +1,29 @@
-"""Every option of an estimate, checked once."""
+"""Every option of an estimate, and the constants that tune it."""
 
-from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic.dataclasses import dataclass
 
 from ..sets.base import CredalSet
 from ..sets.polytope import MAX_DIMENSION
 
 Method = Literal["branching", "enumeration", "rejection", "importance", "grid", "common"]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+# pydantic reads a NumPy integer through a float, which would round a large seed.
+Seed = Annotated[NonNegativeInt, BeforeValidator(lambda x: int(x) if isinstance(x, np.integer) else x)]
+VALIDATION = ConfigDict(extra="forbid", arbitrary_types_allowed=True, defer_build=True)
 MAX_DRAWS = 10_000_000
-LEAST = {"n": 1, "seed": 0, "burn_in": 0, "thin": 1, "postpone": 0, "max_splits": 0, "processes": 1}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=VALIDATION)
 class Settings:
     """The keyword arguments of `lower_expectation` and its relatives.
 
     Attributes:
-        n: Steps of the chain, and so evaluations of ``f``. A quarter as many fresh draws check each result.
+        n: Steps of the chain, and so evaluations of ``f``.
         seed: The same seed gives the same result, on any number of processes.
         method: ``"branching"`` finds the least leaf by branch and bound, ``"enumeration"`` visits all.
             ``"rejection"`` is branching rejection sampling. ``"importance"`` minimises the reweighted mean,
@@ -33,43 +40,50 @@ class Settings:
         processes: Evaluate ``f`` on this many processes. A random ``f`` must then be ``seeded``.
         batch_size: The most outcomes in one call of ``f``; by default, each process's whole share.
         progress: Show a progress bar on a terminal.
+        holdout: Fresh draws of the extreme member, as a share of ``n``. Choosing it cannot bias them.
+        min_ess: A result with a lower effective sample size has not converged.
+        min_interval_ess: Below this a worse member could go unseen, so the interval's outer end is infinite.
+        max_tail_index: A proposal is too narrow if its weights' tail index is higher. Above 1/2 their
+            variance is infinite.
+        test_members: Random inner members whose ESS is checked too, as a proposal can miss the middle.
+        restarts: Starts of ``"importance"``'s optimiser, as the reweighted mean can have local minima.
+        grid_steps: Along each edge, for ``"grid"``, in 0 to 4 dimensions. The size grows as their power.
+        common_steps: The same for ``"common"``. Coarser, as each member needs evaluations of its own.
+        race_start: The step of the first test, a power of two. Earlier batches are too correlated.
+        race_level: The significance level, over all tests.
     """
 
     n: int = 2000
-    seed: int = 0
+    seed: Seed = 0
     method: Method = "branching"
-    burn_in: int = 30
-    thin: int = 1
+    burn_in: NonNegativeInt = 30
+    thin: PositiveInt = 1
     walk: Literal["lattice", "gaussian"] | None = None
-    step: float = 2.0
-    postpone: int = 0
+    step: Positive = 2.0
+    postpone: NonNegativeInt = 0
     race: bool = False
-    max_splits: int = 300_000
-    max_megabytes: float = 512
+    max_splits: NonNegativeInt = 300_000
+    max_megabytes: PositiveFloat = 512
     seeded: bool = False
-    processes: int = 1
-    batch_size: int | None = None
+    processes: PositiveInt = 1
+    batch_size: PositiveInt | None = None
     progress: bool = False
+    holdout: Positive = 0.25
+    min_ess: NonNegativeInt = 100
+    min_interval_ess: NonNegativeInt = 20
+    max_tail_index: PositiveFloat = 0.5
+    test_members: NonNegativeInt = 32
+    restarts: PositiveInt = 4
+    grid_steps: Annotated[tuple[PositiveInt, ...], Field(min_length=5)] = (1, 32, 8, 4, 3)
+    common_steps: Annotated[tuple[PositiveInt, ...], Field(min_length=5)] = (1, 8, 2, 2, 1)
+    race_start: Literal[32, 64, 128, 256, 512, 1024, 2048, 4096] = 256
+    race_level: Annotated[float, Field(gt=0, lt=1)] = 0.05
 
     def __post_init__(self) -> None:
-        if self.method not in get_args(Method):
-            raise ValueError(f"method must be one of {get_args(Method)}, got {self.method!r}")
-        if self.walk not in ("lattice", "gaussian", None):
-            raise ValueError(f"walk must be 'lattice', 'gaussian' or None, got {self.walk!r}")
         if self._needs_leaves and self.method not in ("branching", "enumeration"):
             raise ValueError(f"walk, postpone and race apply to the branching chain, not to {self.method!r}")
-        for name, least in LEAST.items():
-            require_integer(name, getattr(self, name), least)
-        if self.batch_size is not None:
-            require_integer("batch_size", self.batch_size, 1)
-        if not (0 < self.step < float("inf") and self.max_megabytes > 0):
-            raise ValueError(
-                f"step and max_megabytes must be positive, got {self.step}, {self.max_megabytes}"
-            )
         if not (fewest := self.burn_in + 20 * self.thin) <= self.n <= MAX_DRAWS:
-            raise ValueError(
-                f"the number of draws or episodes must be {fewest} to {MAX_DRAWS:,}, got {self.n}"
-            )
+            raise ValueError(f"n, the draws or episodes, must be {fewest} to {MAX_DRAWS:,}, got {self.n}")
 
     @property
     def _needs_leaves(self) -> bool:
@@ -81,9 +95,14 @@ class Settings:
         return self._needs_leaves or self.method in ("enumeration", "rejection")
 
     @property
-    def n_fresh(self) -> int:
-        """The draws that check a result."""
-        return max(self.n // 4, 10)
+    def n_holdout(self) -> int:
+        """The fresh draws that check a result."""
+        return max(int(self.n * self.holdout), 10)
+
+    @property
+    def max_bytes(self) -> float:
+        """The cap on the branches' memory."""
+        return self.max_megabytes * 1e6
 
     def check(self, credal_set: CredalSet) -> None:
         """Refuse a set that the method cannot handle, before anything is evaluated."""
@@ -95,12 +114,4 @@ class Settings:
                 f"{MAX_DIMENSION}: fix some (a spread, say), or use method='importance'"
             )
         if self.method == "common" and not credal_set.n_uniforms:
-            raise ValueError(
-                "method='common' needs members that can be sampled exactly, which Natural's cannot"
-            )
-
-
-def require_integer(name: str, value: int, least: int) -> None:
-    """Raise ``ValueError`` unless ``value`` is an integer of at least ``least``."""
-    if not hasattr(value, "__index__") or value < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}")
+            raise ValueError("method='common' needs exact samples of the members, which Natural cannot draw")

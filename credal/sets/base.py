@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 MAX_VERTICES = 4096
-MAX_COMPONENTS = 128
+MAX_COMPONENTS = 128  # of the proposal, whose density costs a pass over the points for each
+COMPONENT_SPACING = 0.7  # in sds: this near to a component, a member's importance weights stay even
 
 
 class CredalSet(ABC):
@@ -116,22 +117,22 @@ class Family(CredalSet):
 
     @cached_property
     def _mixture(self) -> tuple[np.ndarray, np.ndarray]:
-        """The proposal's members and shares: the corners, then the farthest until all lie within 0.7 sd."""
+        """The proposal's components and weights: the corners, then the farthest until none is far."""
         # Skewed weights reach the thin ends of a set whose spread covers orders of magnitude.
         skews = np.linspace(1, 8, 2000)[:, None]
         weights = np.random.default_rng(0).random((len(skews), len(self._corners))) ** skews
         candidates = weights @ self._corners / weights.sum(axis=1, keepdims=True)
         members = self._corners
         nearest = np.min([self._distance(candidates, theta) for theta in members], axis=0)
-        while nearest.max() > 0.7**2 and len(members) < MAX_COMPONENTS:
+        while nearest.max() > COMPONENT_SPACING**2 and len(members) < MAX_COMPONENTS:
             members = np.vstack([members, candidates[nearest.argmax()]])
             nearest = np.minimum(nearest, self._distance(candidates, members[-1]))
-        return members, self._fair_shares(members)
+        return members, self._balanced_weights(members)
 
-    def _fair_shares(self, members: np.ndarray) -> np.ndarray:
-        """Shares that raise the least effective sample size, by making all members' about the same."""
-        pilots = members.repeat(4096 // len(members), axis=0)
-        points = self._transform(pilots, np.random.default_rng(0).random((len(pilots), self.n_uniforms)))
+    def _balanced_weights(self, members: np.ndarray) -> np.ndarray:
+        """Weights that raise the least effective sample size, by making all members' about the same."""
+        repeated = members.repeat(4096 // len(members), axis=0)
+        points = self._transform(repeated, np.random.default_rng(0).random((len(repeated), self.n_uniforms)))
         densities = special.softmax(self._terms(points)[0] @ members.T - self._log_partition(members), axis=1)
         shares = np.ones(len(members))
         for _ in range(10):
@@ -225,13 +226,13 @@ class Product(CredalSet):
         self.n_uniforms = sum(s.n_uniforms for s in sets) if all(s.n_uniforms for s in sets) else 0
         self.conservative = any(s.conservative for s in sets)
 
-    def _share(self, array: np.ndarray, size: str) -> Iterator[tuple[CredalSet, np.ndarray]]:
+    def _columns(self, array: np.ndarray, size: str) -> Iterator[tuple[CredalSet, np.ndarray]]:
         """Pair each factor with its own columns of ``array``; ``size`` names how many it has."""
         ends = np.cumsum([getattr(factor, size) for factor in self.factors.values()])
         return zip(self.factors.values(), np.split(array, ends[:-1], axis=-1), strict=True)
 
     def terms(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        statistics, log_bases = zip(*(s.terms(own) for s, own in self._share(points, "width")), strict=True)
+        statistics, log_bases = zip(*(s.terms(own) for s, own in self._columns(points, "width")), strict=True)
         return np.hstack(statistics), np.sum(log_bases, axis=0)
 
     def propose(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -239,15 +240,15 @@ class Product(CredalSet):
         return np.hstack(points), np.sum(log_densities, axis=0)
 
     def transform(self, eta: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        shares = zip(self._share(eta, "dimension"), self._share(uniforms, "n_uniforms"), strict=True)
+        shares = zip(self._columns(eta, "dimension"), self._columns(uniforms, "n_uniforms"), strict=True)
         return np.hstack([s.transform(own_eta, own_uniforms) for (s, own_eta), (_, own_uniforms) in shares])
 
     def outcomes(self, points: np.ndarray) -> dict[str, Any]:
-        shares = zip(self.factors, self._share(points, "width"), strict=True)
+        shares = zip(self.factors, self._columns(points, "width"), strict=True)
         return {name: s.outcomes(own) for name, (s, own) in shares}
 
     def parameters(self, eta: np.ndarray) -> dict[str, Any]:
-        shares = zip(self.factors, self._share(eta, "dimension"), strict=True)
+        shares = zip(self.factors, self._columns(eta, "dimension"), strict=True)
         return {name: s.parameters(own) for name, (s, own) in shares}
 
     def walk_start(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+import scipy  # loads scipy.stats, which is slow to import, on first use
+from scipy import special
 
 from .base import Family
 
 Range = float | Sequence[float]
 
 MAX_CATEGORIES = 64
-LEAST_PRIOR = 1e-3  # keeps the posterior of an unseen category proper
+MIN_PRIOR = 1e-3  # keeps the posterior of an unseen category proper
 
 
 class Normal(Family):
@@ -20,7 +21,7 @@ class Normal(Family):
     n_uniforms = 1
 
     def __init__(self, mean: Range, sd: Range) -> None:
-        means, sds = ends("mean", mean), ends("sd", sd, above=0)
+        means, sds = as_range("mean", mean), as_range("sd", sd, above=0)
         self._centre, self._scale = means.mean(), sds[1]
         means, sds = (means - self._centre) / self._scale, sds / self._scale
         super().__init__([(m / s**2, 1 / s**2) for m in means for s in sds])
@@ -53,11 +54,11 @@ class Gamma(Family):
     n_uniforms = 2
 
     def __init__(self, mean: Range, shape: Range | None = None, sd: Range | None = None) -> None:
-        means = ends("mean", mean, above=0)
+        means = as_range("mean", mean, above=0)
         if shape is not None and sd is None:
-            rates = ends("shape", shape, above=0) / means[:, None]
+            rates = as_range("shape", shape, above=0) / means[:, None]
         elif sd is not None and shape is None:
-            rates = _enclose(lambda m, s: m / s**2, means, ends("sd", sd, above=0))
+            rates = _enclose(lambda m, s: m / s**2, means, as_range("sd", sd, above=0))
             self.conservative = bool(means[0] < means[1])
         else:
             raise ValueError("Gamma needs exactly one of shape and sd")
@@ -85,7 +86,7 @@ class Poisson(Family):
     n_uniforms = 2
 
     def __init__(self, rate: Range) -> None:
-        super().__init__(np.log(ends("rate", rate, above=0))[:, None])
+        super().__init__(np.log(as_range("rate", rate, above=0))[:, None])
 
     def outcomes(self, points: np.ndarray) -> np.ndarray:
         return np.floor(points[:, 0]).astype(np.int64)
@@ -99,7 +100,7 @@ class Poisson(Family):
 
     def _transform(self, theta: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         # A count is spread over a unit interval, so that a continuous random walk can visit it.
-        return stats.poisson.ppf(uniforms[:, :1], np.exp(theta)) + uniforms[:, 1:]
+        return scipy.stats.poisson.ppf(uniforms[:, :1], np.exp(theta)) + uniforms[:, 1:]
 
     def _parameters(self, theta: np.ndarray) -> dict[str, Any]:
         return {"rate": np.exp(theta[0])}
@@ -137,13 +138,13 @@ class Beta(_Dirichlet):
         sd: Range | None = None,
         support: Sequence[float] = (0, 1),
     ) -> None:
-        self._low, high = ends("support", support)
+        self._low, high = as_range("support", support)
         self._length = high - self._low
-        means = (ends("mean", mean, above=self._low, below=high) - self._low) / self._length
+        means = (as_range("mean", mean, above=self._low, below=high) - self._low) / self._length
         if concentration is not None and sd is None:
-            sizes = np.tile(ends("concentration", concentration, above=0), (2, 1))
+            sizes = np.tile(as_range("concentration", concentration, above=0), (2, 1))
         elif sd is not None and concentration is None:
-            sds = ends("sd", sd, above=0, below=self._length * np.sqrt(means * (1 - means)).min())
+            sds = as_range("sd", sd, above=0, below=self._length * np.sqrt(means * (1 - means)).min())
             sizes = _enclose(lambda m, s: m * (1 - m) / s**2 - 1, means, sds / self._length)
             self.conservative = bool(means[0] < means[1])
         else:
@@ -186,11 +187,11 @@ class IDM(_Dirichlet):
         given = np.asarray(k, dtype=float)
         if given.ndim != (1 if n is None else 0):
             raise ValueError("IDM needs successes k with trials n, or one list of counts k without n")
-        self._binary, self._strength = n is not None, ends("s", s, above=0)[1]
+        self._binary, self._strength = n is not None, as_range("s", s, above=0)[1]
         self._counts = counts = given if n is None else np.array([given, n - given])
         if not (2 <= len(counts) <= MAX_CATEGORIES and np.isfinite(counts).all() and counts.min() >= 0):
             raise ValueError(f"IDM needs 2 to {MAX_CATEGORIES} finite counts, none negative, got {counts}")
-        least = np.where(counts < LEAST_PRIOR, LEAST_PRIOR, 0)
+        least = np.where(counts < MIN_PRIOR, MIN_PRIOR, 0)
         super().__init__(counts + self._strength * (least + (1 - least.sum()) * np.eye(len(counts))))
 
     def outcomes(self, points: np.ndarray) -> np.ndarray:
@@ -203,7 +204,7 @@ class IDM(_Dirichlet):
         return {"prior_mean": prior[shown], "mean": (theta / theta.sum())[shown]}
 
 
-def ends(name: str, value: Range, above: float = -np.inf, below: float = np.inf) -> np.ndarray:
+def as_range(name: str, value: Range, above: float = -np.inf, below: float = np.inf) -> np.ndarray:
     """Return the two ends of a number or a range, which must lie strictly between the limits."""
     given = np.asarray(value, dtype=float)
     if given.shape not in ((), (2,)):

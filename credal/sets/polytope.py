@@ -41,7 +41,7 @@ def margin_range(vertices: np.ndarray, normal: np.ndarray, offset: float) -> tup
 
 
 @njit(cache=True, inline="always")
-def verdict(low: float, high: float) -> int:
+def decide(low: float, high: float) -> int:
     """Return whether the members of a cell all reject a step, all accept it, or disagree."""
     if high <= ON_PLANE:
         return REJECT
@@ -49,7 +49,7 @@ def verdict(low: float, high: float) -> int:
 
 
 @njit(cache=True)
-def part(
+def clip_cell(
     vertices: np.ndarray, facets: np.ndarray, normal: np.ndarray, offset: float, accepting: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the vertices and facets of the part of a cell that accepts a step, or of the other part."""

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ..checks import check_choice, check_integer, check_probability
 from ..tv import TV, Picture
 from .floor_plan import HIDDEN, NOISY, WALL, FloorPlan
-from .maps import ROOM
+from .layouts import ROOM
 from .rendering import CAMERA_SHAPE, Camera, Image, draw_frame
 
 STRIDE = 0.8  # under one cell, so the robot cannot jump a wall

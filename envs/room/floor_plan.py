@@ -73,8 +73,11 @@ class FloorPlan:
     @classmethod
     def from_file(cls, path: str | Path) -> Self:
         """Read a text map from a UTF-8 file."""
-        with open(path, encoding="utf-8") as file:
-            return cls.from_text(file.read(MAX_TEXT_LENGTH + 1))
+        try:
+            with open(path, encoding="utf-8") as file:
+                return cls.from_text(file.read(MAX_TEXT_LENGTH + 1))
+        except UnicodeDecodeError as error:
+            raise ValueError(f"the map {path} is not UTF-8 text; save it as UTF-8: {error}") from None
 
     @classmethod
     def maze(cls, rooms: int = 5, seed: int = 0) -> Self:

@@ -8,7 +8,7 @@ from ..checks import check_choice, check_integer
 from ..tv import Picture
 from .env import RoomEnv
 from .floor_plan import DOOR
-from .maps import STUCK_DOOR
+from .layouts import STUCK_DOOR
 
 FORCE_NOISE = 0.05
 WEAKEST_SPIKE = 0.5

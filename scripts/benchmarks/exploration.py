@@ -1,16 +1,17 @@
 """`curiogym benchmark`: compares how bonuses explore, with one policy and one budget."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from gymnasium.spaces import Discrete
+from pydantic import PositiveInt
+from pydantic.dataclasses import dataclass
 
 from ...agents import RunResult, RunSettings, sweep
 from ...agents.runs.tasks import make_env
-from ...curiosity.common.estimator import require_counts
 from ...curiosity.common.names import look_up
 from ..flags import print_table, progress_bar
 from ..report import CURVES, Label, markdown, plot_curves, summarize, table_cells
@@ -45,14 +46,13 @@ class Benchmark:
     suites: tuple[str, ...] = ("room",)
     tasks: tuple[str, ...] = ()
     methods: tuple[str, ...] = ("cdrm", "unmasked", "none")
-    seeds: int = 5
+    seeds: PositiveInt = 5
     first_seed: int = 300
     workers: int = min(os.cpu_count() or 1, 8)
     ignore_code_changes: bool = False
     out: Path = Path("runs/benchmark")
 
     def __post_init__(self) -> None:
-        require_counts(seeds=self.seeds)
         known = {task: None for name in self.suites for task in look_up("suite", name, SUITES).tasks}
         for task in self.tasks:
             look_up("task", task, known)
@@ -60,7 +60,7 @@ class Benchmark:
 
 def with_method(task: RunSettings, method: str) -> RunSettings:
     """The run of `method` on `task`."""
-    idle: dict[str, Any]
+    kwargs: dict[str, Any]
     match method.split(":"):
         case ["unmasked"]:
             return replace(task, curiosity={"mask": False})
@@ -70,9 +70,9 @@ def with_method(task: RunSettings, method: str) -> RunSettings:
             return replace(task, policy="stock")
         case ["random"]:  # an off-policy learner acts uniformly at random until it starts to learn
             discrete = isinstance(make_env(task).action_space, Discrete)
-            algorithm, idle = ("dqn", {}) if discrete else ("td3", {"action_noise": None})
-            idle |= {"learning_starts": 2 * task.steps, "buffer_size": 1}
-            return replace(task, bonus="none", algorithm=algorithm, algorithm_kwargs=idle)
+            algorithm, kwargs = ("dqn", {}) if discrete else ("td3", {"action_noise": None})
+            kwargs |= {"learning_starts": 2 * task.steps, "buffer_size": 1}
+            return replace(task, bonus="none", algorithm=algorithm, algorithm_kwargs=kwargs)
         case ["peer", name, weight]:
             callback = f"{__package__}.peer:PeerCallback({name!r}, {float(weight)}, standardize=True)"
             return replace(task, bonus="none", callbacks=(callback,))
@@ -97,29 +97,20 @@ def main(settings: Benchmark) -> None:
         raise ValueError(f"these runs failed, and their rows are left out: {'; '.join(failures)}")
 
 
-def _run_suite(
-    name: str, runs: list[RunSettings], labels: dict[str, tuple[str, str]], settings: Benchmark
-) -> list[str]:
+def _run_suite(name: str, runs: list[RunSettings], labels: dict, settings: Benchmark) -> list[str]:
     """Reports on each task and method whose seeds all finished, and describes the runs that failed."""
 
     def label(run: RunSettings) -> tuple[str, str]:
         return labels[run.to_json()]
 
     with progress_bar() as bar:
-        task = bar.add_task(name, total=len(runs))
-        outcomes = sweep(
-            runs,
-            settings.out / "runs",
-            settings.workers,
-            None,
-            settings.ignore_code_changes,
-            lambda _: bar.advance(task),
-        )
+        task, folder = bar.add_task(name, total=len(runs)), settings.out / "runs"
+        options = settings.workers, None, settings.ignore_code_changes
+        outcomes = sweep(runs, folder, *options, on_outcome=lambda _: bar.advance(task))
     failed = [(outcome.settings, outcome.failure.reason) for outcome in outcomes if outcome.failure]
     incomplete = {label(run) for run, _ in failed}  # the seeds that survive are no fair sample
-    if results := [
-        each.result for each in outcomes if each.result and label(each.settings) not in incomplete
-    ]:
+    results = [each.result for each in outcomes if each.result and label(each.settings) not in incomplete]
+    if results:
         _report(name, results, label, settings.out)
     return [f"{name}, {', '.join(label(run))}, seed {run.seed} ({reason})" for run, reason in failed]
 
@@ -129,6 +120,5 @@ def _report(name: str, results: list[RunResult], label: Label, out: Path) -> Non
     print_table(table_cells(rows))
     (out / f"{name}.md").write_text(markdown(rows), encoding="utf-8")
     curves = [metric.replace("steps_to_solve", "success_rate") for metric in SUITES[name].metrics]
-    plot_curves(results, [metric for metric in CURVES if metric in curves], label).savefig(
-        out / f"{name}.png", dpi=110
-    )
+    figure = plot_curves(results, [metric for metric in CURVES if metric in curves], label)
+    figure.savefig(out / f"{name}.png", dpi=110)

@@ -4,11 +4,12 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from ...agents import CuriosityLogger, RunSettings
 from ...agents.runs.training import Run
-from ..flags import print_table
+from .common import report
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,7 @@ def share(settings: RunSettings) -> float:
 
 def main(settings: LoggerCost) -> None:
     """Prints the share of each run."""
+    seeds = range(settings.seeds)
     share(RunSettings(steps=2048))  # loads compiled code and fonts
-    runs = {
-        env: [RunSettings(env, steps=settings.steps, seed=seed) for seed in range(settings.seeds)]
-        for env in settings.envs
-    }
-    print_table([env, *(f"{share(run):.1%}" for run in seeds)] for env, seeds in runs.items())
+    runs = (RunSettings(env, steps=settings.steps, seed=seed) for env, seed in product(settings.envs, seeds))
+    report("logger", ({"env": run.env, "seed": run.seed, "share": f"{share(run):.1%}"} for run in runs))

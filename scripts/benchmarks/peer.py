@@ -12,7 +12,7 @@ Train on the plain env, with no curiosity wrapper:
 The peer keeps its defaults, and scores and learns once per rollout. Unlike in its own SB3 recipe, it gets the
 true last observation of each episode, each env's own episode ends and the actions that the env received, and
 its bonus enters the rewards before GAE. Images of 36 pixels or more reach its CNN raw; any other observation
-is flattened. Three faults that would stop it are repaired: see `_repair` and `Peer.pay`.
+is flattened. Three faults that would stop it are repaired: see `_repair` and `Peer.compute`.
 """
 
 import time
@@ -28,7 +28,6 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 
-from ...curiosity.common.arrays import Array
 from ...curiosity.encoding.features import Features
 
 PEERS = {
@@ -55,7 +54,7 @@ def _repair(reward: Any, action_space: spaces.Space) -> None:
 
 
 class Peer:
-    """One of the peer's bonuses: `record` each vector step, and `pay` after each rollout.
+    """One of the peer's bonuses: `record` each vector step, and `compute` after each rollout.
 
     Attributes:
         seconds: The process time spent in the peer's own scoring and learning.
@@ -78,7 +77,7 @@ class Peer:
             self.reward = getattr(import_module("rllte.xplore.reward"), PEERS[name])(envs)
         _repair(self.reward, action_space)
         self.steps: list[tuple[torch.Tensor, ...]] = []
-        self.primed = False
+        self.has_statistics = False
         self.seconds = 0.0
 
     def encode(self, observations: Any, n: int) -> torch.Tensor:
@@ -88,7 +87,9 @@ class Peer:
         images = torch.from_numpy(np.asarray(observations)).reshape(n, *np.shape(observations)[-3:])
         return (images.permute(0, 3, 1, 2) if self.transpose else images).contiguous().float()
 
-    def record(self, obs: Any, actions: Array, next_obs: Any, dones: Array, infos: list[dict]) -> None:
+    def record(
+        self, obs: Any, actions: np.ndarray, next_obs: Any, dones: np.ndarray, infos: list[dict]
+    ) -> None:
         """Takes one step of an SB3 `VecEnv`, whose `next_obs` has already been reset where it is done."""
         n = len(dones)
         reached = self.encode(next_obs, n)
@@ -98,15 +99,15 @@ class Peer:
         ended = torch.tensor(dones)  # the peer treats termination and truncation alike
         self.steps.append((self.encode(obs, n), action, torch.zeros(n), ended, ended, reached))
 
-    def pay(self) -> Array:
+    def compute(self) -> np.ndarray:
         """The bonuses `(steps, n_envs)` of the steps recorded since the last call. Then the peer learns."""
         samples = dict(zip(_FIELDS, map(torch.stack, zip(*self.steps, strict=True)), strict=True))
-        if not self.primed:
+        if not self.has_statistics:
             # The peer would take 2,560 steps of the env to start its statistics; the first rollout serves.
             for part in getattr(self.reward, "rewards", [self.reward]):
                 if part.obs_norm is not None:
                     part.obs_norm.update(samples["observations"].flatten(0, 1))
-            self.primed = True
+            self.has_statistics = True
         start = time.process_time()
         for step in self.steps:
             self.reward.watch(*step)
@@ -125,7 +126,7 @@ class PeerCallback(BaseCallback):
         task_weight: Of the task reward.
         standardize: Whether to centre and scale each rollout's bonuses too. The peer does not centre, so its
             bonus pays for never finishing; try both on a task that can end.
-        period: For off-policy learners, the vector steps between payments into the replay buffer.
+        period: For off-policy learners, the vector steps between writes of the bonus into the replay buffer.
     """
 
     def __init__(
@@ -160,11 +161,11 @@ class PeerCallback(BaseCallback):
             bonus, buffer = self._bonus(), model.replay_buffer
             buffer.rewards[np.arange(buffer.pos - len(bonus), buffer.pos) % buffer.buffer_size] += bonus
 
-    def _bonus(self) -> Array:
+    def _bonus(self) -> np.ndarray:
         assert self.peer is not None
-        bonus = self.peer.pay()
+        bonus = self.peer.compute()
         if not np.isfinite(bonus).all():
-            raise FloatingPointError(f"the peer's {self.name} paid NaN or infinity")
+            raise FloatingPointError(f"the peer's {self.name} gave NaN or infinity")
         if self.standardize:
             bonus = (bonus - bonus.mean()) / (bonus.std() + 1e-8)
         return self.weight * bonus

@@ -1,12 +1,10 @@
 """Measures the figures of docs/wrappers.md: rescored against stored bonuses, and cost over a long run."""
 
-import json
 import sys
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import gymnasium as gym
 import numpy as np
@@ -15,9 +13,9 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from ...agents import make_agent
 from ...curiosity import VecCuriosity, VectorCuriosity
+from .common import Row, Rows, report
 
 Part = Literal["dqn", "sac", "long_run"]
-Rows = Iterator[dict[str, Any]]
 
 TASKS = {"dqn": "MountainCar-v0", "sac": "MountainCarContinuous-v0"}
 MODES = ("rescored", "stored", "no bonus")
@@ -42,7 +40,7 @@ class ReplayBenchmark:
     """The folder for the results, as JSON."""
 
 
-class Progress(BaseCallback):
+class SuccessCallback(BaseCallback):
     """Notes each episode's task return, and when 8 of the last 10 had first reached the flag."""
 
     def __init__(self) -> None:
@@ -61,14 +59,15 @@ class Progress(BaseCallback):
         return True
 
 
-def learn(algorithm: str, mode: str, seed: int, steps: int) -> dict[str, Any]:
+def learn(algorithm: str, mode: str, seed: int, steps: int) -> Row:
     """Env steps until solved, or None; and the mean task return of the last ten training episodes."""
-    started, env, progress = time.process_time(), make_vec_env(TASKS[algorithm], N_ENVS), Progress()
+    started, callback = time.process_time(), SuccessCallback()
+    env = make_vec_env(TASKS[algorithm], N_ENVS)
     env = env if mode == "no bonus" else VecCuriosity(env)
-    model = make_agent(algorithm, env, rescore=mode == "rescored", seed=seed).learn(steps, progress)
+    model = make_agent(algorithm, env, rescore=mode == "rescored", seed=seed).learn(steps, callback)
     return {
-        "solved": progress.solved,
-        "final_return": round(float(np.mean(progress.returns[-10:])), 1) if progress.returns else None,
+        "solved": callback.solved,
+        "final_return": round(float(np.mean(callback.returns[-10:])), 1) if callback.returns else None,
         "us_per_step": round((time.process_time() - started) / model.num_timesteps * 1e6),
     }
 
@@ -100,11 +99,7 @@ def _peak_mb() -> int:
 
 
 def main(settings: ReplayBenchmark) -> None:
-    """Run the chosen parts; print each row as it comes, and save them."""
-    settings.out.mkdir(parents=True, exist_ok=True)
+    """Run the chosen parts; print each table and save it."""
     for part in settings.parts:
-        rows = []
-        for row in long_run(settings.long_run_steps) if part == "long_run" else learners(part, settings):
-            print(part, *(f"{key}={value}" for key, value in row.items()), flush=True)
-            rows.append(row)
-        (settings.out / f"{part}.json").write_text(json.dumps({"version": 1, "rows": rows}, indent=1))
+        rows = long_run(settings.long_run_steps) if part == "long_run" else learners(part, settings)
+        report(part, rows, settings.out)

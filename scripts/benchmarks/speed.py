@@ -1,21 +1,19 @@
 """Times the bonuses, against RLeXplore's and through each wrapper, in microseconds a transition."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import gymnasium as gym
 import numpy as np
-import torch
 from gymnasium import spaces
-from rich.console import Console
-from rich.table import Table
+from pydantic import Field, PositiveInt
+from pydantic.dataclasses import dataclass
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from ...curiosity import BONUSES, CuriosityWrapper, VecCuriosity, VectorCuriosity
+from .common import Rows, report, timed
 from .peer import PEERS, Peer
 
 EPISODE = 200
@@ -38,11 +36,11 @@ class Speed:
     parts: tuple[Literal["peer", "wrappers"], ...] = ("peer", "wrappers")
     bonuses: tuple[str, ...] = tuple(BONUSES)
     warmup: int = 16384
-    transitions: int = 2048
-    repeats: int = 5
+    transitions: Annotated[int, Field(gt=0, multiple_of=256)] = 2048
+    repeats: PositiveInt = 5
 
 
-class Film(gym.Env):
+class PlaybackEnv(gym.Env):
     """Shows prepared frames of a random walk, at almost no cost."""
 
     action_space = spaces.Discrete(4)
@@ -54,25 +52,25 @@ class Film(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        self.at = int(self.np_random.integers(len(self.frames) - EPISODE))
-        self.end = self.at + EPISODE
-        return self.frames[self.at], {}
+        self.t = int(self.np_random.integers(len(self.frames) - EPISODE))
+        self.end = self.t + EPISODE
+        return self.frames[self.t], {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
-        self.at += 1
-        return self.frames[self.at], 0.0, False, self.at == self.end, {}
+        self.t += 1
+        return self.frames[self.t], 0.0, False, self.t == self.end, {}
 
 
-def film(shape: Shape) -> Callable[[], Film]:
+def playback(shape: Shape) -> Callable[[], PlaybackEnv]:
     walk = np.random.default_rng(0).standard_normal((1024, *shape), np.float32).cumsum(0)
     frames = (128 + 3 * walk).clip(0, 255).astype(np.uint8) if len(shape) == 3 else walk
-    return lambda: Film(frames)
+    return lambda: PlaybackEnv(frames)
 
 
-class Stopwatch:
+class WrapperTimer:
     """The process time of a wrapper's steps, less that of the env beneath it."""
 
-    def __init__(self, wrapper: type, make: Callable[[], Film], n_envs: int, bonus: str) -> None:
+    def __init__(self, wrapper: type, make: Callable[[], PlaybackEnv], n_envs: int, bonus: str) -> None:
         vector: Any = {VecCuriosity: DummyVecEnv, VectorCuriosity: gym.vector.SyncVectorEnv}.get(wrapper)
         self.bare, inner = (vector([make] * n_envs) if vector else make() for _ in range(2))
         self.wrapped = wrapper(inner, bonus=bonus, seed=0)
@@ -80,23 +78,23 @@ class Stopwatch:
         self.bare.reset()
         self.wrapped.reset()
 
-    def seconds(self, env: Any, transitions: int) -> float:
+    def _run(self, env: Any, transitions: int) -> None:
         actions = self.rng.integers(4, size=(transitions // self.n_envs, self.n_envs))
-        start = time.process_time()
         for action in actions[:, 0] if self.single else actions:
             outcome = env.step(action)
             if self.single and outcome[3]:
                 env.reset()
-        return time.process_time() - start
 
     def costs(self, settings: Speed) -> Iterator[float]:
-        self.seconds(self.wrapped, settings.warmup)
+        self._run(self.wrapped, settings.warmup)
         n = settings.transitions
         for _ in range(settings.repeats):
-            yield 1e6 * (self.seconds(self.wrapped, n) - self.seconds(self.bare, n)) / n
+            yield 1e6 * (timed(self._run, self.wrapped, n)[1] - timed(self._run, self.bare, n)[1]) / n
 
 
-def peer_costs(name: str, make: Callable[[], Film], settings: Speed, n_envs: int = 16) -> Iterator[float]:
+def peer_costs(
+    name: str, make: Callable[[], PlaybackEnv], settings: Speed, n_envs: int = 16
+) -> Iterator[float]:
     """The peer's own scoring and learning, in rollouts of 128 steps. Our adapter's work is not counted."""
     env, rng = DummyVecEnv([make] * n_envs), np.random.default_rng(0)
     peer, obs = Peer(name, env.observation_space, env.action_space, n_envs), env.reset()
@@ -106,15 +104,15 @@ def peer_costs(name: str, make: Callable[[], Film], settings: Speed, n_envs: int
             peer.record(obs, actions, next_obs, dones, infos)
             obs = next_obs
         peer.seconds = 0.0
-        peer.pay()
+        peer.compute()
         if rollout >= 0:
             yield 1e6 * peer.seconds / (ROLLOUT * n_envs)
 
 
-def compare(name: str, make: Callable[[], Film], settings: Speed) -> str:
+def compare(name: str, make: Callable[[], PlaybackEnv], settings: Speed) -> str:
     """The two take turns, so that a change in the machine's load falls on both."""
-    watch = Stopwatch(VecCuriosity, make, 16, name)
-    ours, peer = np.median(list(zip(watch.costs(settings), peer_costs(name, make, settings), strict=True)), 0)
+    timer = WrapperTimer(VecCuriosity, make, 16, name)
+    ours, peer = np.median(list(zip(timer.costs(settings), peer_costs(name, make, settings), strict=True)), 0)
     return f"{ours:.1f} / {peer:.1f} = {ours / peer:.2f}"
 
 
@@ -122,32 +120,28 @@ def _label(shape: Shape) -> str:
     return "x".join(map(str, shape)) if len(shape) > 1 else f"{shape[0]} features"
 
 
-def against_peer(settings: Speed) -> Iterator[Table]:
-    films = {_label(shape): film(shape) for shape in [(4,), (400,), (3, 64, 64)]}
-    table = Table("bonus", *films, title="Ours / RLeXplore's = ratio, 16 envs", box=None)
+def against_peer(settings: Speed) -> Rows:
+    envs = {_label(shape): playback(shape) for shape in [(4,), (400,), (3, 64, 64)]}
     for name in filter(PEERS.__contains__, settings.bonuses):
-        table.add_row(name, *(compare(name, make, settings) for make in films.values()))
-    yield table
+        yield {"bonus": name} | {label: compare(name, make, settings) for label, make in envs.items()}
 
 
-def through_wrappers(settings: Speed) -> Iterator[Table]:
+def through_wrappers(make: Callable[[], PlaybackEnv], settings: Speed) -> Rows:
     setups = [(CuriosityWrapper, 1), *((w, n) for n in (1, 16, 256) for w in (VectorCuriosity, VecCuriosity))]
-    columns = [f"{wrapper.__name__.replace('Curiosity', '')} {n_envs}" for wrapper, n_envs in setups]
-    for shape in [(4,), (400,), (84, 84, 1)]:
-        table, make = Table("bonus", *columns, title=_label(shape), box=None), film(shape)
-        for name in settings.bonuses:
-            watches = (Stopwatch(wrapper, make, n_envs, name) for wrapper, n_envs in setups)
-            table.add_row(name, *(f"{np.median(list(watch.costs(settings))):.1f}" for watch in watches))
-        yield table
+    for name in settings.bonuses:
+        row: dict[str, Any] = {"bonus": name}
+        for wrapper, n_envs in setups:
+            costs = WrapperTimer(wrapper, make, n_envs, name).costs(settings)
+            row[f"{wrapper.__name__.replace('Curiosity', '')} {n_envs}"] = round(np.median(list(costs)), 1)
+        yield row
 
 
 def main(settings: Speed) -> None:
-    """Runs the chosen parts on one thread, and prints their tables."""
-    if settings.transitions < 256 or settings.transitions % 256 or settings.repeats < 1:
-        raise ValueError(f"transitions must be a multiple of 256 and repeats at least 1, got {settings}")
-    if "peer" in settings.parts and not find_spec("rllte"):
-        raise ValueError("RLeXplore is not installed: see docs/speed.md, or pass --parts wrappers")
-    torch.set_num_threads(1)
-    for part in settings.parts:
-        for table in {"peer": against_peer, "wrappers": through_wrappers}[part](settings):
-            Console(width=140).print(table)
+    """Runs the chosen parts, and prints their tables."""
+    if "peer" in settings.parts:
+        if not find_spec("rllte"):
+            raise ValueError("RLeXplore is not installed: see docs/speed.md, or pass --parts wrappers")
+        report("Ours / RLeXplore's = ratio, 16 envs", against_peer(settings))
+    if "wrappers" in settings.parts:
+        for shape in (4,), (400,), (84, 84, 1):
+            report(_label(shape), through_wrappers(playback(shape), settings))

@@ -1,15 +1,17 @@
 """`curiogym benchmark throughput`: PPO's speed with the default bonus, as a share of plain PPO's."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import median
 from time import perf_counter
 
+import numpy as np
 import torch
+from pydantic import PositiveInt
+from pydantic.dataclasses import dataclass
 
 from ...agents import RunSettings, train
-from ...curiosity.common.estimator import require_counts
 from ...curiosity.common.names import look_up
-from ..flags import print_table
+from .common import Row, report
 
 _ACROBOT = RunSettings("Acrobot-v1", policy="stock", pictures=False)
 TASKS = {
@@ -31,11 +33,8 @@ class Throughput:
     """
 
     tasks: tuple[str, ...] = tuple(TASKS)
-    repeats: int = 3
-    threads: int = 1
-
-    def __post_init__(self) -> None:
-        require_counts(repeats=self.repeats, threads=self.threads)
+    repeats: PositiveInt = 3
+    threads: PositiveInt = 1
 
 
 def _rate(run: RunSettings) -> float:
@@ -44,16 +43,17 @@ def _rate(run: RunSettings) -> float:
     return (final["steps"] or 0) / (seconds or 1)
 
 
+def _compare(task: RunSettings, repeats: int) -> Row:
+    train(replace(task, steps=2048))  # loads the compiled kernels
+    runs = [replace(task, seed=seed) for seed in range(repeats)]
+    plain, curious = np.transpose([(_rate(replace(run, bonus="none")), _rate(run)) for run in runs])
+    ratios = curious / plain
+    rates = {"plain steps/s": round(median(plain)), "with CDRM": round(median(curious))}
+    return rates | {"ratio": median(ratios), "range": f"{min(ratios):.2f} to {max(ratios):.2f}"}
+
+
 def main(settings: Throughput) -> None:
     """Prints the median ratio and its range."""
     torch.set_num_threads(settings.threads)
-    rows = [["task", "plain steps/s", "with CDRM", "ratio", "range"]]
-    for name in settings.tasks:
-        task = look_up("task", name, TASKS)
-        train(replace(task, steps=2048))  # loads the compiled kernels
-        runs = [replace(task, seed=seed) for seed in range(settings.repeats)]
-        plain, curious = zip(*((_rate(replace(run, bonus="none")), _rate(run)) for run in runs), strict=True)
-        ratios = [ours / theirs for ours, theirs in zip(curious, plain, strict=True)]
-        rates = (f"{median(side):,.0f}" for side in (plain, curious))
-        rows.append([name, *rates, f"{median(ratios):.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}"])
-    print_table(rows)
+    tasks = {name: look_up("task", name, TASKS) for name in settings.tasks}
+    report("throughput", ({"task": name} | _compare(task, settings.repeats) for name, task in tasks.items()))

@@ -6,7 +6,8 @@ import pytest
 from stable_baselines3 import PPO
 
 from curiogym import credal
-from curiogym.scripts.benchmarks.credal_cases import imagined_lanes, lane_models
+from curiogym.curiosity import CuriosityWrapper
+from curiogym.scripts.benchmarks.credal.cases import imagined_lanes, lane_models
 
 
 class Line(gym.Env):
@@ -66,6 +67,47 @@ def test_a_network_acts_as_its_own_predictions_do():
     assert imagine(model, agent, goal=2, episodes=30) == one_by_one
 
 
+def test_a_world_model_needs_only_its_two_public_methods():
+    world = SimpleNamespace(
+        sample_change=lambda obs, action, rng: action[:, :1] - action[:, 1:],
+        uncertainty=lambda obs, action: (np.full(len(obs), 0.1), np.zeros_like(obs)),
+    )
+    survival = 0.99**3
+    bounds = imagine(world, goal=3, predicts=None)
+    assert bounds[:2] == pytest.approx((13 * survival - 10, 20 - 17 * survival))
+
+
+def test_training_goes_on_as_if_nothing_had_been_imagined():
+    def training(interlude):
+        env = CuriosityWrapper(gym.make("Pendulum-v1"), seed=0)
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        steps = []
+        for t in range(900):
+            if t == 550:
+                interlude(env)
+            obs, reward, _, truncated, _ = env.step(env.action_space.sample())
+            steps.append([*obs, reward])
+            if truncated:
+                env.reset()
+        return steps
+
+    def imagining(env):
+        policy, world = (lambda _: np.zeros(1)), env.curiosity.bonus.world
+        credal.imagined_return_bounds(policy, world, env, lambda *_: 1, lambda *_: 0, (0, 5), max_steps=5)
+
+    assert training(imagining) == training(lambda env: None) != training(lambda env: env.reset())
+
+
+def test_an_env_that_cannot_be_copied_still_gives_first_observations(tmp_path):
+    env, options = Line(), {"predicts": "change", "max_steps": 5}
+    with open(tmp_path / "log", "w") as env.log:
+        bounds = credal.imagined_return_bounds(
+            lambda _: 0, Drift(0), env, distance, lambda *_: False, (0, 9), **options
+        )
+    assert bounds[:2] == (5, 5)
+
+
 def test_real_models_doubt_the_unexplored_route():
     for model in lane_models(seed=0, steps=300, fit_steps=300, hidden=(32, 32)).values():
         explored, unexplored = (
@@ -80,7 +122,7 @@ def test_real_models_doubt_the_unexplored_route():
     [
         ({"predicts": None}, "what the model predicts"),
         ({"max_steps": None}, "max_steps"),
-        ({"s": 0}, "s must lie"),
+        ({"s": 0}, r"\ns\n.*greater than 0"),
         ({"return_range": (0, 1)}, "returned 5, outside"),
         ({"reward": lambda obs, action, next_obs: obs}, "reward must return one finite number"),
         ({"reward": lambda *_: np.nan}, "reward must return one finite number"),

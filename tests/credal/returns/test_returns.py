@@ -17,7 +17,7 @@ import curiogym.envs  # noqa: F401
 from curiogym import credal
 from curiogym.credal.returns.policies import Actor
 from curiogym.credal.returns.real import Episodes
-from curiogym.scripts.benchmarks.credal_cases import LAKE_LOWER, LAKE_POLICY, LAKE_SET, lake_value
+from curiogym.scripts.benchmarks.credal.cases import LAKE_LOWER, LAKE_POLICY, LAKE_SET, lake_value
 
 pytestmark = pytest.mark.filterwarnings("ignore::curiogym.credal.ConvergenceWarning")
 SEEDS = np.arange(6)
@@ -181,6 +181,28 @@ def test_each_episode_draws_its_own_state_dependent_noise(algorithm):
 
     assert len(set(np.round(first_actions(0), 4))) == 4
     assert first_actions(0) == first_actions(0) != first_actions(1)
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+@pytest.mark.parametrize("algorithm", [PPO, SAC])
+def test_evaluation_leaves_the_model_and_its_env_alone(algorithm, deterministic):
+    env = VecNormalize(make_vec_env("Pendulum-v1", seed=0))
+    model, obs = algorithm("MlpPolicy", env, use_sde=True, **SEEDED), env.reset()
+    model.policy.set_training_mode(True)
+    actor = getattr(model.policy, "actor", model.policy)
+
+    def state():
+        weights = {name: tensor.tolist() for name, tensor in model.policy.state_dict().items()}
+        modes = [module.training for module in model.policy.modules()]
+        noise = actor.action_dist.exploration_mat.tolist(), actor.action_dist.exploration_matrices.tolist()
+        return weights, modes, noise, env.obs_rms.count, env.envs[0].unwrapped.state.tolist()
+
+    before = state()
+    options = {"episodes": 50, "max_steps": 2, "deterministic": deterministic}
+    credal.lower_return(model, "Pendulum-v1", {"g": (8, 12)}, **options)
+    assert state() == before
+    model.predict(obs)  # SB3's own leaves the policy in evaluation mode
+    assert state() != before
 
 
 @pytest.mark.parametrize(

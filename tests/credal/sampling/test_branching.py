@@ -1,6 +1,7 @@
 """Every leaf against a textbook sampler on the same random numbers, and the search against every leaf."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,12 +11,12 @@ from scipy import stats
 from scipy.spatial import ConvexHull, QhullError
 
 from curiogym import credal
-from curiogym.credal.sampling.branching import branch
+from curiogym.credal.sampling import branching
+from curiogym.credal.sampling import search as searching
 from curiogym.credal.sampling.pool import counted, draw_pool
 from curiogym.credal.sampling.samplers import Independence, Rejection, Walk
-from curiogym.credal.sampling.search import search
 from curiogym.credal.sets.polytope import cells_of, grid_of
-from curiogym.scripts.benchmarks.credal_cases import NORMALS, bowl, cube
+from curiogym.scripts.benchmarks.credal.cases import NO_BUDGET, NORMALS, cube, quadratic
 
 PROPOSAL = stats.norm(0.2, 1.5)
 CORNERS = [(m / s**2, 1 / s**2) for m in (-0.5, 0.5) for s in (0.8, 1.25)]
@@ -27,6 +28,14 @@ OCTAHEDRON = credal.Natural(  # four facets meet at each vertex, so it is not si
     stats.multivariate_normal(np.zeros(3), 1.5),
 )
 STEPS = {1: 300, 2: 80, 3: 35, 4: 20}
+
+
+def branch(sampler, cells, **options):
+    return branching.branch(sampler, cells, replace(NO_BUDGET, **options))
+
+
+def search(pool, cells, **options):
+    return searching.search(pool, cells, replace(NO_BUDGET, **options))
 
 
 def textbook(log_p, log_q, start, propose, log_v):
@@ -56,7 +65,7 @@ def volume(vertices):
 @pytest.mark.parametrize(("burn_in", "thin"), [(0, 1), (10, 3)])
 def test_a_pooled_leaf_is_the_ordinary_chain(burn_in, thin):
     rng = np.random.default_rng(0)
-    pool = draw_pool(bowl, GAUSSIANS, 100, rng, burn_in, thin)
+    pool = draw_pool(quadratic, GAUSSIANS, 100, rng, burn_in, thin)
     leaves, x = branch(Independence(pool), cells_of(GAUSSIANS.vertices)), pool.points[:, 0]
     log_q = dict(zip(x, PROPOSAL.logpdf(x), strict=True)).get
     found, expected, uncorrected = [], [], []
@@ -64,7 +73,9 @@ def test_a_pooled_leaf_is_the_ordinary_chain(burn_in, thin):
         found.append(leaves.means[leaf])
         for means, correction in [(expected, log_q), (uncorrected, lambda x: 0)]:
             means.append(
-                bowl(textbook(log_p, correction, x[0], lambda t, _: x[t], pool.log_v)[burn_in::thin]).mean()
+                quadratic(
+                    textbook(log_p, correction, x[0], lambda t, _: x[t], pool.log_v)[burn_in::thin]
+                ).mean()
             )
     assert found == pytest.approx(expected, abs=1e-10)
     assert np.abs(np.subtract(found, uncorrected)).mean() > 0.01
@@ -73,7 +84,7 @@ def test_a_pooled_leaf_is_the_ordinary_chain(burn_in, thin):
 @pytest.mark.parametrize("lattice", [True, False])
 def test_a_walked_leaf_is_the_ordinary_chain(lattice):
     rng = np.random.default_rng(1)
-    walk = Walk(bowl, GAUSSIANS, counted(100, 10, 2), rng, lattice)
+    walk = Walk(quadratic, GAUSSIANS, counted(100, 10, 2), rng, lattice)
     leaves, u, width = branch(walk, cells_of(GAUSSIANS.vertices)), walk.noise[:, 0], 2 * np.sqrt(12)
 
     def propose(t, x):
@@ -81,29 +92,29 @@ def test_a_walked_leaf_is_the_ordinary_chain(lattice):
 
     for leaf, log_p in members_of(leaves, rng):
         path = textbook(log_p, lambda x: 0, walk.start[0, 0], propose, walk.log_v)
-        assert leaves.means[leaf] == pytest.approx(bowl(path[10::2]).mean(), abs=1e-10)
+        assert leaves.means[leaf] == pytest.approx(quadratic(path[10::2]).mean(), abs=1e-10)
 
 
 def test_a_rejection_leaf_is_the_ordinary_sample_under_a_true_envelope():
     rng = np.random.default_rng(2)
-    pool = draw_pool(bowl, GAUSSIANS, 150, rng)
+    pool = draw_pool(quadratic, GAUSSIANS, 150, rng)
     sampler = Rejection(pool, GAUSSIANS.vertices)
     leaves, x = branch(sampler, cells_of(GAUSSIANS.vertices)), pool.points[:, 0]
     for leaf, log_p in members_of(leaves, rng):
         log_chance = sampler.normals @ leaves.vertices(leaf).mean(axis=0) + sampler.offsets + pool.log_v
         assert log_chance.max() <= 1e-12
-        assert leaves.means[leaf] == pytest.approx(bowl(x[pool.log_v < log_chance]).mean(), abs=1e-10)
+        assert leaves.means[leaf] == pytest.approx(quadratic(x[pool.log_v < log_chance]).mean(), abs=1e-10)
         # The sample is exactly the draws above some level of density / proposal / v.
         ranked = np.argsort(pool.log_v + PROPOSAL.logpdf(x) - log_p(x))
         assert leaves.means[leaf] == pytest.approx(
-            bowl(x[ranked[: int(leaves.counts[leaf])]]).mean(), abs=1e-10
+            quadratic(x[ranked[: int(leaves.counts[leaf])]]).mean(), abs=1e-10
         )
 
 
 @pytest.mark.parametrize("credal_set", [cube(1), NORMALS, cube(3), cube(4), OCTAHEDRON])
 def test_leaves_fill_the_polytope(credal_set):
     pool = draw_pool(
-        bowl, credal_set, STEPS[credal_set.dimension] * 3 // 4, np.random.default_rng(3), burn_in=0
+        quadratic, credal_set, STEPS[credal_set.dimension] * 3 // 4, np.random.default_rng(3), burn_in=0
     )
     leaves = branch(Independence(pool), cells_of(credal_set.vertices))
     assert len(leaves) > 50
@@ -115,12 +126,16 @@ def test_leaves_fill_the_polytope(credal_set):
     "credal_set",
     [cube(1), NORMALS, cube(3), cube(4), OCTAHEDRON, credal.Poisson((2, 6)), credal.IDM([0, 2, 5])],
 )
-@given(seed=st.integers(0, 10**6), kind=st.sampled_from(["bowl", "noise", "event"]), thin=st.integers(1, 3))
+@given(
+    seed=st.integers(0, 10**6), kind=st.sampled_from(["quadratic", "noise", "event"]), thin=st.integers(1, 3)
+)
 def test_search_equals_enumeration(credal_set, seed, kind, thin):
     rng, cells = np.random.default_rng(seed), cells_of(credal_set.vertices)
-    f = {"bowl": bowl, "noise": lambda x: rng.normal(size=len(x)), "event": lambda x: 1.0 * (bowl(x) > 1)}[
-        kind
-    ]
+    f = {
+        "quadratic": quadratic,
+        "noise": lambda x: rng.normal(size=len(x)),
+        "event": lambda x: 1.0 * (quadratic(x) > 1),
+    }[kind]
     pool = draw_pool(f, credal_set, STEPS[credal_set.dimension], rng, burn_in=5, thin=thin)
     least = search(pool, cells)
     assert least.gap == 0
@@ -128,13 +143,13 @@ def test_search_equals_enumeration(credal_set, seed, kind, thin):
 
 
 def test_search_skips_nearly_every_leaf():
-    pool, cells = draw_pool(bowl, cube(2), 300, np.random.default_rng(0)), cells_of(cube(2).vertices)
+    pool, cells = draw_pool(quadratic, cube(2), 300, np.random.default_rng(0)), cells_of(cube(2).vertices)
     assert search(pool, cells).splits < len(branch(Independence(pool), cells)) / 100
 
 
-@pytest.mark.parametrize("budget", [{"max_splits": 5}, {"max_bytes": 20_000}])
+@pytest.mark.parametrize("budget", [{"max_splits": 5}, {"max_megabytes": 0.02}])
 def test_a_stopped_search_brackets_the_minimum(budget):
-    pool, cells = draw_pool(bowl, cube(2), 2000, np.random.default_rng(0)), cells_of(cube(2).vertices)
+    pool, cells = draw_pool(quadratic, cube(2), 2000, np.random.default_rng(0)), cells_of(cube(2).vertices)
     stopped, exact = search(pool, cells, **budget), search(pool, cells)
     assert stopped.value - stopped.gap <= exact.value < stopped.value
 
@@ -146,14 +161,14 @@ def test_memory_stays_under_its_cap(run, dimension):
     pool = draw_pool(lambda x: rng.normal(size=len(x)), cube(dimension), 4000, rng)
     run(pool, cells, max_splits=50)  # compiles
     tracemalloc.start()
-    run(pool, cells, max_bytes=cap)
+    run(pool, cells, max_megabytes=cap / 1e6)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert cap / 10 < peak < 1.1 * cap
 
 
 def test_postponing_repeats_the_state_instead_of_splitting():
-    pool, cells = draw_pool(bowl, cube(1), 300, np.random.default_rng(0)), cells_of(cube(1).vertices)
+    pool, cells = draw_pool(quadratic, cube(1), 300, np.random.default_rng(0)), cells_of(cube(1).vertices)
     sizes = [len(branch(Independence(pool), cells, postpone=times)) for times in (0, 1, 300)]
     assert sizes[0] > 2 * sizes[1] > 2 * sizes[2] == 2
     state, values = 0, []

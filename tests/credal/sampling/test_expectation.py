@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from curiogym import credal
-from curiogym.credal.sampling.intervals import chain_mean, high_end, low_end, weighted_mean
-from curiogym.scripts.benchmarks.credal_cases import CASES, NORMALS, bowl, cube
+from curiogym.credal.sampling.intervals import chain_mean, lower_limit, upper_limit, weighted_mean
+from curiogym.scripts.benchmarks.credal.cases import CASES, NORMALS, cube, quadratic
 
 pytestmark = pytest.mark.filterwarnings("error")
 LINE = credal.Normal((-0.5, 0.5), 1)
@@ -54,7 +54,7 @@ def test_intervals_cover_and_values_are_accurate():
 
 @pytest.mark.parametrize("method", ["branching", "importance", "grid"])
 def test_an_inner_minimum_is_found(method):
-    result = credal.lower_expectation(bowl, NORMALS, n=20_000, method=method)
+    result = credal.lower_expectation(quadratic, NORMALS, n=20_000, method=method)
     assert result.value == pytest.approx(0.64, abs=0.02)  # the best vertex gives 0.8
     assert result.argmin == pytest.approx({"mean": 0.1, "sd": 0.8}, abs=0.08)
 
@@ -100,7 +100,7 @@ def test_all_branches_and_both_ends_share_the_evaluations():
 
 def test_the_lattice_shares_evaluations_and_the_gaussian_walk_cannot():
     lattice, gaussian = (
-        credal.lower_expectation(bowl, LINE, n=1000, walk=w) for w in ("lattice", "gaussian")
+        credal.lower_expectation(quadratic, LINE, n=1000, walk=w) for w in ("lattice", "gaussian")
     )
     assert lattice.n_evals < 1250 < gaussian.n_evals / 10
 
@@ -115,8 +115,8 @@ def test_common_numbers_shift_the_whole_sample():
 @pytest.mark.parametrize("method", ["branching", "importance"])
 @pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e9, 0), (1, 1e6)])
 def test_units_do_not_matter(method, scale, offset):
-    plain = credal.lower_expectation(bowl, NORMALS, method=method)
-    moved = credal.lower_expectation(lambda x: scale * bowl(x) + offset, NORMALS, method=method)
+    plain = credal.lower_expectation(quadratic, NORMALS, method=method)
+    moved = credal.lower_expectation(lambda x: scale * quadratic(x) + offset, NORMALS, method=method)
     restored = (np.array([moved.value, moved.leaf_min, *moved.interval]) - offset) / scale
     assert restored == pytest.approx([plain.value, plain.leaf_min, *plain.interval], abs=1e-5)
 
@@ -136,14 +136,14 @@ def test_a_function_may_overwrite_its_argument():
         (np.cos, shifted([-6, 6], proposal=stats.norm()), {}, "too narrow"),
         (np.square, shifted([-0.5, 0.5], proposal=stats.norm(0, 0.55)), {"n": 50_000}, "too narrow"),
         (np.cos, credal.Normal((0, 2000), 1), {"n": 30_000, "method": "grid"}, "effective sample"),
-        (bowl, NORMALS, {"n": 80}, "effective sample"),
-        (bowl, LINE, {"walk": "gaussian", "step": 1e-3, "n": 500}, "effective sample"),
-        (bowl, credal.Normal((-4, 4), 1), {"method": "rejection", "n": 500}, "effective sample"),
-        (bowl, NORMALS, {"max_splits": 3}, "budget"),
-        (bowl, NORMALS, {"max_megabytes": 0.01}, "budget"),
-        (bowl, NORMALS, {"max_splits": 3, "method": "enumeration"}, "budget"),
-        (bowl, NORMALS, {"max_megabytes": 2, "walk": "lattice", "n": 500}, "budget"),
-        (bowl, LINE, {"postpone": 1}, "biased"),
+        (quadratic, NORMALS, {"n": 80}, "effective sample"),
+        (quadratic, LINE, {"walk": "gaussian", "step": 1e-3, "n": 500}, "effective sample"),
+        (quadratic, credal.Normal((-4, 4), 1), {"method": "rejection", "n": 500}, "effective sample"),
+        (quadratic, NORMALS, {"max_splits": 3}, "budget"),
+        (quadratic, NORMALS, {"max_megabytes": 0.01}, "budget"),
+        (quadratic, NORMALS, {"max_splits": 3, "method": "enumeration"}, "budget"),
+        (quadratic, NORMALS, {"max_megabytes": 2, "walk": "lattice", "n": 500}, "budget"),
+        (quadratic, LINE, {"postpone": 1}, "biased"),
         (lambda x: np.full(len(x), 0.1), NORMALS, {}, "every value was the same"),
     ],
 )
@@ -157,6 +157,19 @@ def test_doubtful_results_say_so(f, credal_set, options, problem):
         assert result.interval[0] == -np.inf
 
 
+def test_numpy_scalars_are_taken_as_they_are():
+    given = {"n": np.int32(500), "seed": np.uint64(2**63 + 1), "step": np.float32(0.5), "race": np.True_}
+    assert credal.Settings(**given) == credal.Settings(n=500, seed=2**63 + 1, step=0.5, race=True)
+
+
+def test_the_tuning_constants_can_be_changed():
+    assert credal.lower_expectation(quadratic, LINE, n=1000, holdout=0.5).n_evals == 1500
+    assert credal.lower_expectation(quadratic, NORMALS, n=80, min_ess=10).converged
+    coarse = credal.lower_expectation(quadratic, LINE, method="grid", grid_steps=(1,) * 5)
+    assert abs(coarse.argmin["mean"]) == pytest.approx(0.5)  # a vertex, though the minimum is at 0.1
+    assert credal.lower_expectation(quadratic, LINE, min_interval_ess=10**6).interval[0] == -np.inf
+
+
 def test_a_wide_enough_proposal_passes():
     assert holds(
         credal.lower_expectation(np.cos, shifted([-6, 6], proposal=stats.norm(0, 5))), -np.exp(-0.5), 0.3
@@ -164,9 +177,9 @@ def test_a_wide_enough_proposal_passes():
 
 
 def test_a_spent_budget_widens_the_interval():
-    full = credal.lower_expectation(bowl, NORMALS)
+    full = credal.lower_expectation(quadratic, NORMALS)
     with pytest.warns(credal.ConvergenceWarning):
-        short = credal.lower_expectation(bowl, NORMALS, max_splits=3)
+        short = credal.lower_expectation(quadratic, NORMALS, max_splits=3)
     assert short.interval[0] < short.leaf_min - short.gap < full.interval[0]
 
 
@@ -184,12 +197,13 @@ def test_many_dimensions_are_refused_before_any_evaluation_and_importance_takes_
         (lambda x: np.where(x > 2, np.nan, x), {}, r"non-finite value nan at the outcome \[[2-9]"),
         (lambda x: x + np.inf, {}, "non-finite value inf"),
         (np.mean, {}, "one number per outcome"),
-        (bowl, {"method": "snis"}, "method must be one of"),
-        (bowl, {"method": "grid", "race": True}, "apply to the branching chain"),
-        (bowl, {"n": 10}, "must be 50 to"),
-        (bowl, {"n": 10**9}, "must be 50 to"),
-        (bowl, {"n": 1e3}, "n must be an integer"),
-        (bowl, {"thin": 0}, "thin must be"),
+        (quadratic, {"method": "snis"}, "method\n.*branching"),
+        (quadratic, {"method": "grid", "race": True}, "apply to the branching chain"),
+        (quadratic, {"n": 10}, "must be 50 to"),
+        (quadratic, {"n": 10**9}, "must be 50 to"),
+        (quadratic, {"n": 100.5}, r"\nn\n.*integer"),
+        (quadratic, {"thin": 0}, "thin\n.*greater than 0"),
+        (quadratic, {"stpe": 1}, "stpe"),
     ],
 )
 def test_bad_input_is_refused(f, options, message):
@@ -201,7 +215,7 @@ def test_bad_input_is_refused(f, options, message):
 def test_intervals_of_events_are_clopper_pearson(successes):
     mean = weighted_mean(1.0 * (np.arange(50) < successes))
     exact = stats.binomtest(successes, 50).proportion_ci()
-    assert (low_end(mean, 0, 1), high_end(mean, 0, 1)) == pytest.approx(exact, abs=1e-8)
+    assert (lower_limit(mean, 0, 1), upper_limit(mean, 0, 1)) == pytest.approx(exact, abs=1e-8)
 
 
 def test_a_chain_is_worth_fewer_draws_than_it_has():

@@ -15,6 +15,7 @@ from curiogym.scripts.benchmarks.exploration import with_method
 from curiogym.scripts.cli import main
 
 
+@pytest.mark.slow
 def test_in_the_demo_only_the_unmasked_bonus_sits_at_the_tv(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "demo.png")]) == 0
     masked, unmasked = map(int, re.findall(r"(\d+)% of late steps", capsys.readouterr().out))

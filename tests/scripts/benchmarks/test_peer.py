@@ -67,7 +67,7 @@ def test_every_peer_runs(name, observations, actions):
         obs, action, next_obs = (space.sample()[None] for space in (observations, actions, observations))
         peer.record(obs, action, next_obs, np.array([False]), [{}])
     assert torch.equal(peer.steps[-1][0].sum(), torch.tensor(obs).float().sum())  # raw, not pooled
-    bonus = peer.pay()
+    bonus = peer.compute()
     assert bonus.shape == (8, 1)
     assert np.isfinite(bonus).all()
     assert bonus.std() > 0

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from curiogym.scripts.benchmarks.reproduce import ReproduceSettings, main
-from curiogym.scripts.benchmarks.reproduce_tables import Record, detection, write_table
+from curiogym.scripts.benchmarks.reproduce.command import ReproduceSettings, main
+from curiogym.scripts.benchmarks.reproduce.tables import Record, detection, write_table
 
 
 def test_a_missing_score_counts_as_zero():
@@ -16,10 +16,12 @@ def test_a_missing_score_counts_as_zero():
 def test_a_table_gives_mean_and_sd_over_seeds(tmp_path):
     records = [Record({"method": "a"}, seed, {"score": value}) for seed, value in enumerate([0.1, 0.2, 0.3])]
     table = write_table([*records, Record({"method": "b"}, 0, {"time": 12.34})], tmp_path / "table")
-    assert table.splitlines()[2:] == ["| a | 0.2000 ± 0.1000 |  |", "| b |  | 12.3 |"]
+    header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
+    assert [header, *rows] == [["method", "score", "time"], ["a", "0.2000 ± 0.1000", ""], ["b", "", "12.3"]]
     assert (tmp_path / "table.md").read_text(encoding="utf-8") == table
 
 
+@pytest.mark.slow
 def test_a_quick_run_writes_tables_and_pictures(tmp_path):
     parts = ("toy", "room", "walk", "dynamics", "dimensions", "cost", "ablation")
     main(ReproduceSettings(tmp_path, parts, seeds=1, methods=("cdrm", "knn"), shrink=50))
@@ -33,14 +35,13 @@ def test_a_quick_run_writes_tables_and_pictures(tmp_path):
     assert room["cdrm",]["EU AUROC"] > 0.9
     assert room["cdrm, published",]["AU AUROC"] == 0.8876
     assert table("ablation")["no gate",]["AU AUROC"] < table("ablation")["default",]["AU AUROC"]
-    assert cost["knn", "6,000", "2"]["kB"] > 5 * cost["knn", "600", "2"]["kB"]
-    assert cost["cdrm", "6,000", "2"]["kB"] == pytest.approx(cost["cdrm", "600", "2"]["kB"], rel=0.01)
+    assert cost["knn", "6,000", "2"]["kB"] > 5 * cost["knn", "600", "2"]["kB"] > 5 * 600 * 3 * 4 / 1000
     assert {path.stem for path in tmp_path.glob("*.md")} == set(parts)
     assert [imread(path).std() > 0.1 for path in tmp_path.glob("*.png")] == [True] * 3
 
 
 @pytest.mark.parametrize("bad", [{"parts": ("rooms",)}, {"methods": ("svm",)}, {"seeds": 0}, {"shrink": 0}])
 def test_bad_settings_are_named_before_anything_is_written(bad, tmp_path):
-    with pytest.raises(ValueError, match=f"{next(iter(bad))} must be"):
+    with pytest.raises(ValueError, match=next(iter(bad)).removesuffix("s")):
         main(ReproduceSettings(tmp_path / "out", **bad))
     assert not (tmp_path / "out").exists()

@@ -3,16 +3,16 @@
 import pytest
 
 from curiogym.curiosity import CuriosityWrapper, VecCuriosity
-from curiogym.scripts.benchmarks.speed import Speed, Stopwatch, film, main
+from curiogym.scripts.benchmarks.speed import Speed, WrapperTimer, main, playback
 
 BRIEF = {"bonuses": ("rnd",), "warmup": 0, "transitions": 256, "repeats": 1}
 
 
 @pytest.mark.parametrize(("wrapper", "n_envs"), [(CuriosityWrapper, 1), (VecCuriosity, 16)])
 def test_the_bonus_learns_from_every_timed_transition(wrapper, n_envs):
-    watch = Stopwatch(wrapper, film((4,)), n_envs, "rnd")
-    assert len(list(watch.costs(Speed(warmup=256, transitions=256, repeats=2)))) == 2
-    assert watch.wrapped.curiosity.learned_steps == 768
+    timer = WrapperTimer(wrapper, playback((4,)), n_envs, "rnd")
+    assert len(list(timer.costs(Speed(warmup=256, transitions=256, repeats=2)))) == 2
+    assert timer.wrapped.curiosity.learned_steps == 768
 
 
 def test_there_is_a_table_for_each_kind_of_observation(capsys):

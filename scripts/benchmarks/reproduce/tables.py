@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
+from tabulate import tabulate
 
-from ...curiosity import Estimate
-from ...curiosity.common.arrays import Array
-from ...envs.datasets import Dataset
+from ....curiosity import Estimate
+from ....envs.datasets import Dataset
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Record:
     figures: dict[str, float]
 
 
-def detection(name: str, truth: Array, score: Array) -> dict[str, float]:
+def detection(name: str, truth: np.ndarray, score: np.ndarray) -> dict[str, float]:
     """How well `score` picks out the true queries. As in the paper, a missing AU counts as 0."""
     score = np.nan_to_num(score)
     return {
@@ -40,10 +40,7 @@ def accuracy(data: Dataset, estimate: Estimate) -> dict[str, float]:
     """The mean error on clean queries in sds of y, and the share of queries with data that go unanswered."""
     errors = abs(estimate.prediction - data.expected) / data.y.std(0)
     refused = np.isnan(estimate.aleatoric)
-    return {
-        "error": _mean(errors[data.clean & ~refused]),
-        "refused": _mean(refused[~data.missing]),
-    }
+    return {"error": _mean(errors[data.clean & ~refused]), "refused": _mean(refused[~data.missing])}
 
 
 def noise_levels(data: Dataset, estimate: Estimate) -> dict[str, float]:
@@ -55,13 +52,11 @@ def noise_levels(data: Dataset, estimate: Estimate) -> dict[str, float]:
     }
 
 
-def _mean(values: Array) -> float:
+def _mean(values: np.ndarray) -> float:
     return float(values.mean()) if values.size else np.nan
 
 
 def _cell(values: list[float]) -> str:
-    if not values:
-        return ""
     mean = float(np.mean(values))
     if abs(mean) >= 1e6:
         return f"{mean:.0e}"
@@ -71,14 +66,12 @@ def _cell(values: list[float]) -> str:
 
 def write_table(records: list[Record], stem: Path) -> str:
     """Writes the records as JSON, and writes and returns a Markdown table of means and sds over seeds."""
-    rows: dict[tuple[str, ...], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    rows: dict[tuple, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for record in records:
         for name, value in record.figures.items():
-            rows[tuple(record.labels.values())][name].append(value)
-    names = list(dict.fromkeys(name for record in records for name in record.figures))
-    header = [*records[0].labels, *names]
-    body = [[*labels, *(_cell(figures[name]) for name in names)] for labels, figures in rows.items()]
-    table = "".join(f"| {' | '.join(cells)} |\n" for cells in [header, ["---"] * len(header), *body])
+            rows[tuple(record.labels.items())][name].append(value)
+    cells = [dict(labels) | {name: _cell(row[name]) for name in row} for labels, row in rows.items()]
+    table = tabulate(cells, "keys", "github", disable_numparse=True) + "\n"
     stem.with_suffix(".json").write_text(json.dumps(list(map(asdict, records)), indent=1), encoding="utf-8")
     stem.with_suffix(".md").write_text(table, encoding="utf-8")
     return table

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...curiosity import CDRM
-from ...envs.datasets import Dataset
+from ....curiosity import CDRM
+from ....envs.datasets import Dataset
 
 Y_LIMIT = 1.8
 DATA, MODEL, EPISTEMIC = "0.45", "tab:blue", "tab:orange"
@@ -17,9 +17,9 @@ def _figure() -> Figure:
 
 
 def draw_toy(data: Dataset, model: CDRM, path: Path) -> None:
-    """The data, the learned landscape, and the prediction with both uncertainties."""
+    """The data, the learned membership function, and the prediction with both uncertainties."""
     figure, x = _figure(), data.queries[:, 0]
-    points, landscape, answer = figure.subplots(1, 3, sharex=True, sharey=True)
+    points, membership, answer = figure.subplots(1, 3, sharex=True, sharey=True)
     estimate = model.predict(x)
     points.scatter(data.x, data.y, s=2, color=DATA)
     points.set(title="Training data", ylabel="y", xlim=(-1, 1), ylim=(-Y_LIMIT, Y_LIMIT))
@@ -29,9 +29,9 @@ def draw_toy(data: Dataset, model: CDRM, path: Path) -> None:
     phi = model.membership(xs.ravel(), ys.ravel()).reshape(-1, 8, len(x)).max(1)
     extent = (-1, 1, -Y_LIMIT, Y_LIMIT)
     shown = phi * (estimate.epistemic < 1)
-    image = landscape.imshow(shown, vmin=0, vmax=1, origin="lower", extent=extent, aspect="auto")
+    image = membership.imshow(shown, vmin=0, vmax=1, origin="lower", extent=extent, aspect="auto")
     figure.colorbar(image, label="φ")
-    landscape.set_title("Landscape, where there is data")
+    membership.set_title("Landscape, where there is data")
 
     mean = model.moments(data.queries)[0][:, 0]
     band = mean - estimate.aleatoric, mean + estimate.aleatoric

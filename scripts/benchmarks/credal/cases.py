@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.env_util import make_vec_env
 
-from ... import credal, envs  # noqa: F401  (registers the room)
-from ...curiosity import CDRM, VecCuriosity
+from .... import credal, envs  # noqa: F401  (registers the room)
+from ....curiosity import CDRM, VecCuriosity
 
 
 class Case(NamedTuple):
@@ -20,15 +20,16 @@ class Case(NamedTuple):
     exact: float
 
 
-def bowl(x: np.ndarray) -> np.ndarray:
+def quadratic(x: np.ndarray) -> np.ndarray:
     """A function whose least expectation is not at a vertex."""
     return np.square(x - 0.1).reshape(len(x), -1).sum(axis=1)
 
 
+NO_BUDGET = credal.Settings(max_splits=10**12, max_megabytes=np.inf)
 NORMALS = credal.Normal(mean=(-0.5, 0.5), sd=(0.8, 1.25))
 CASES = {
     "x": Case(lambda x, _: x, NORMALS, -0.5),
-    "(x - 0.1)^2": Case(lambda x, _: bowl(x), NORMALS, 0.64),
+    "(x - 0.1)^2": Case(lambda x, _: quadratic(x), NORMALS, 0.64),
     "x > 1": Case(lambda x, _: x > 1, NORMALS, 0.030396),
     "pure noise": Case(lambda x, seeds: np.random.default_rng(seeds[0]).normal(size=len(x)), NORMALS, 0.0),
     "cos x": Case(lambda x, _: np.cos(x), credal.Normal(mean=(2, 10), sd=1), -np.exp(-0.5)),
@@ -92,20 +93,18 @@ def imagined_lanes(model: Any, route: str, **options: Any) -> credal.Envelope:
     def arrived(obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
         return (next_obs[:, 0] + 1) * 6 >= 10
 
-    policy, env = partial(follow, ROUTES[route]), lanes()
-    return credal.imagined_return_bounds(
-        policy, model, env, arrived, arrived, (0, 1), predicts="change", **options
-    )
+    policy, options = partial(follow, ROUTES[route]), {"predicts": "change"} | options
+    return credal.imagined_return_bounds(policy, model, lanes(), arrived, arrived, (0, 1), **options)
 
 
 def lane_models(seed: int, steps: int = 2000, **cdrm_settings: Any) -> dict[str, Any]:
-    """A fitted CDRM and a bonus's online one, from the same steps of 16 erratic agents in the top rows."""
+    """A fitted CDRM and a bonus's online one, from the steps of 16 epsilon-greedy agents in the top rows."""
     env, rng = VecCuriosity(make_vec_env(lanes, 16, seed), seed=seed), np.random.default_rng(seed)
     obs: Any = env.reset()
     x, y = [], []
     for _ in range(steps):
-        keen = [follow(int(rng.integers(1, 4)), one) for one in obs]
-        action = np.where(rng.random(16) < 0.3, rng.integers(4, size=16), keen)
+        greedy = [follow(int(rng.integers(1, 4)), one) for one in obs]
+        action = np.where(rng.random(16) < 0.3, rng.integers(4, size=16), greedy)
         after, _, _, infos = env.step(action)
         reached = [info.get("terminal_observation", one) for info, one in zip(infos, after, strict=True)]
         x.append(np.hstack([obs, np.eye(4)[action]]))

@@ -1,12 +1,15 @@
 """`curiogym reproduce`: the CDRM paper's figures and tables, with the published figures alongside."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from ...curiosity import ESTIMATORS
-from .reproduce_experiments import Experiments
-from .reproduce_tables import write_table
+from pydantic import Field, PositiveInt
+from pydantic.dataclasses import dataclass
+
+from ....curiosity import ESTIMATORS
+from ....curiosity.common.names import look_up
+from .experiments import Experiments
+from .tables import write_table
 
 Part = Literal["toy", "room", "walk", "dynamics", "dimensions", "cost", "ablation", "paper"]
 
@@ -26,19 +29,14 @@ class ReproduceSettings:
     """
 
     out: Path = Path("runs/reproduce")
-    parts: tuple[Part, ...] = get_args(Part)
-    seeds: int = 5
-    methods: tuple[str, ...] = tuple(ESTIMATORS)
-    shrink: int = 1
+    parts: Annotated[tuple[Part, ...], Field(min_length=1)] = get_args(Part)
+    seeds: PositiveInt = 5
+    methods: Annotated[tuple[str, ...], Field(min_length=1)] = tuple(ESTIMATORS)
+    shrink: Annotated[int, Field(ge=1, le=100)] = 1
 
     def __post_init__(self) -> None:
-        for name, known in ("parts", get_args(Part)), ("methods", tuple(ESTIMATORS)):
-            if not (given := getattr(self, name)) or set(given) - set(known):
-                raise ValueError(f"{name} must be among {', '.join(known)}, got {list(given)}")
-        if self.seeds < 1:
-            raise ValueError(f"seeds must be at least 1, got {self.seeds}")
-        if not 1 <= self.shrink <= 100:
-            raise ValueError(f"shrink must be from 1 to 100, got {self.shrink}")
+        for method in self.methods:
+            look_up("method", method, ESTIMATORS)
 
 
 def main(settings: ReproduceSettings) -> None:

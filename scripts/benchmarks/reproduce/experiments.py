@@ -1,23 +1,21 @@
 """The experiments of `curiogym reproduce`. Each yields the records of one table."""
 
-import io
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import torch
 
-from ...curiosity import CDRM, ESTIMATORS, Estimate
-from ...curiosity.cdrm import Langevin
-from ...curiosity.common import state
-from ...envs.datasets import TOY_NOISE, Dataset, env_dynamics, paper_room, toy, walked_room
-from .reproduce_figures import draw_slices, draw_toy
-from .reproduce_tables import Record, accuracy, detection, disentanglement, noise_levels
+from ....curiosity import CDRM, ESTIMATORS, Estimate, Estimator
+from ....curiosity.cdrm import Langevin
+from ....envs.datasets import TOY_NOISE, Dataset, env_dynamics, paper_room, toy, walked_room
+from ..common import timed
+from .figures import draw_slices, draw_toy
+from .tables import Record, accuracy, detection, disentanglement, noise_levels
 
 TABLE_2 = ("AU AUROC", "AU AUPRC", "EU AUROC", "EU AUPRC")
 PUBLISHED = {
@@ -39,7 +37,6 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "Equation 5": {"closed_form": False, "inference": Langevin(samples=20, steps=10, step_size=0.5, noise=1)},
     "alpha 0.4": {"alpha": 0.4},
 }
-TRAINING_ONLY = ("reservoir", "optimizer", "generator")
 
 
 @dataclass(frozen=True)
@@ -64,20 +61,16 @@ class Experiments:
         model = make()
         if steps := getattr(getattr(model, "settings", model), "fit_steps", None):
             model = make(fit_steps=steps // self.shrink)
-        start = time.process_time()
-        model.fit(data.x, data.y)
-        fitted = time.process_time()
-        estimate = model.predict(data.queries)
-        each = (time.process_time() - fitted) / len(data.queries)
-        return Trial(model, estimate, {"fit s": fitted - start, "query µs": each * 1e6})
+        _, fit_time = timed(model.fit, data.x, data.y)
+        estimate, query_time = timed(model.predict, data.queries)
+        return Trial(model, estimate, {"fit s": fit_time, "query µs": 1e6 * query_time / len(data.queries)})
 
     def _compare(self, make: Callable[..., Dataset], rows: int, **labels: str) -> Iterator[Record]:
         """Each method as it is, and each baseline again with no AU where CDRM's gate finds no data."""
         for seed in self.seeds:
             data = make(seed, rows // self.shrink)
-            has_data = (
-                CDRM(seed, fit_steps=1, alpha=0).fit(data.x, data.y).predict(data.queries).epistemic < 1
-            )
+            gate = CDRM(seed, fit_steps=1, alpha=0).fit(data.x, data.y)
+            has_data = gate.predict(data.queries).epistemic < 1
             for method in self.methods:
                 estimate = self._trial(method, data, seed).estimate
                 figures = disentanglement(data, estimate) | accuracy(data, estimate)
@@ -114,7 +107,7 @@ class Experiments:
             trial = self._trial(method, data, 0)
             dense = {"dense kB": 100.0 ** (dimensions + 1) / 8e3} if method == "bins" else {}
             labels = {"method": method, "rows": f"{len(data.x):,}", "inputs": str(dimensions)}
-            yield Record(labels, 0, trial.times | {"kB": _query_bytes(trial.model) / 1e3} | dense)
+            yield Record(labels, 0, trial.times | {"kB": _saved_bytes(trial.model) / 1e3} | dense)
 
     def toy(self) -> Iterator[Record]:
         for seed in self.seeds:
@@ -130,9 +123,8 @@ class Experiments:
                 slices = [(single, one.model, -0.7), (single, one.model, 0.9), (double, two.model, -0.7)]
                 draw_slices(slices, self.out / "toy_slices.png")
         for run, levels in enumerate(zip(*PUBLISHED_TOY.values(), strict=True)):
-            yield Record(
-                {"problem": "unimodal, published"}, run, dict(zip(PUBLISHED_TOY, levels, strict=True))
-            )
+            figures = dict(zip(PUBLISHED_TOY, levels, strict=True))
+            yield Record({"problem": "unimodal, published"}, run, figures)
 
     def ablation(self) -> Iterator[Record]:
         return self._variants(ABLATIONS)
@@ -173,8 +165,7 @@ def _modes(data: Dataset, trial: Trial) -> dict[str, float]:
     }
 
 
-def _query_bytes(model: Any) -> int:
-    """The saved size of what a query needs."""
-    parts = {name: part for name, part in vars(model).items() if name not in TRAINING_ONLY}
-    torch.save(state.snapshot(parts), file := io.BytesIO())
-    return file.tell()
+def _saved_bytes(model: Estimator) -> int:
+    with TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.pt"))
+        return path.stat().st_size

@@ -1,31 +1,30 @@
 """`curiogym benchmark credal`: measures every figure of docs/credal.md, and draws its picture."""
 
-import json
-import time
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
+from pydantic import PositiveInt
+from pydantic.dataclasses import dataclass
 
-from ... import credal
-from ...credal.returns.policies import Actor
-from ...credal.returns.real import Episodes
-from ...credal.sampling.branching import branch
-from ...credal.sampling.pool import counted, draw_pool
-from ...credal.sampling.samplers import Independence, Walk
-from ...credal.sampling.search import search
-from ...credal.sets.polytope import cells_of
-from ..flags import print_table
-from . import credal_cases as cases
-from .credal_cases import CASES, LAKE_LOWER, LAKE_POLICY, LAKE_SET, Case, bowl, cube
-from .credal_figure import branching_figure
+from .... import credal
+from ....credal.returns.policies import Actor
+from ....credal.returns.real import Episodes
+from ....credal.sampling.branching import branch
+from ....credal.sampling.pool import counted, draw_pool
+from ....credal.sampling.samplers import Independence, Sampler, Walk
+from ....credal.sampling.search import search
+from ....credal.sets.polytope import cells_of
+from ..common import Row, Rows, report, timed
+from . import cases
+from .cases import CASES, LAKE_LOWER, LAKE_POLICY, LAKE_SET, NO_BUDGET, Case, cube, quadratic
+from .figure import branching_figure
 
 Part = Literal["speed", "accuracy", "lake", "heuristics", "room", "pictures"]
-Rows = Iterator[dict[str, Any]]
 
 SPEED_SIZES = (1, 1000), (1, 10**5), (2, 1000), (2, 10**4), (2, 10**5), (3, 1000), (3, 10**4), (4, 300)
 
@@ -41,20 +40,15 @@ class CredalBenchmark:
     """
 
     parts: tuple[Part, ...] = get_args(Part)
-    seeds: int = 400
+    seeds: PositiveInt = 400
     out: Path = Path("runs/credal")
-
-
-def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.process_time()
-    return work(), time.process_time() - start
 
 
 def _rmse(values: Any, exact: float) -> float:
     return float(np.sqrt(np.mean(np.square(np.subtract(values, exact)))))
 
 
-def _summary(results: list[credal.Lower], exact: float) -> dict[str, Any]:
+def _summary(results: list[credal.Lower], exact: float) -> Row:
     leaves, (low, high) = [r.leaf_min for r in results], np.transpose([r.interval for r in results])
     return {
         "seeds": len(results),
@@ -66,21 +60,19 @@ def _summary(results: list[credal.Lower], exact: float) -> dict[str, Any]:
     }
 
 
-def _compared(case: Case, n: int, seeds: int) -> dict[str, Any]:
-    """Summarise branching, and give the RMSE of each rival on the same seeds."""
+def _estimates(case: Case, seeds: int, **options: Any) -> list[credal.Lower]:
+    estimate = partial(credal.lower_expectation, case.f, case.credal_set, seeded=True, **options)
+    return [estimate(seed=seed) for seed in range(seeds)]
 
-    def run(method: str) -> list[credal.Lower]:
-        estimate = partial(credal.lower_expectation, case.f, case.credal_set, n=n, method=method, seeded=True)
-        return [estimate(seed=seed) for seed in range(seeds)]
 
-    results, seconds = _timed(partial(run, "branching"))
+def _compared(case: Case, n: int, seeds: int) -> Row:
+    """Summarise branching, and give the RMSE of each baseline on the same seeds."""
+    results, seconds = timed(_estimates, case, seeds, n=n)
     row = _summary(results, case.exact) | {"ms": 1000 * seconds / seeds}
     for method in ("importance", "grid", "common"):
-        results, seconds = _timed(partial(run, method))
-        row |= {
-            method: _rmse([r.leaf_min for r in results], case.exact),
-            f"{method} ms": 1000 * seconds / seeds,
-        }
+        results, seconds = timed(_estimates, case, seeds, n=n, method=method)
+        row[method] = _rmse([r.leaf_min for r in results], case.exact)
+        row[f"{method} ms"] = 1000 * seconds / seeds
     return row
 
 
@@ -88,17 +80,13 @@ def speed(settings: CredalBenchmark) -> Rows:
     """CPU seconds after compilation: medians of 5 seeds, and the first one's enumeration where feasible."""
     for d, n in SPEED_SIZES:
         cells = cells_of(cube(d).vertices)
-        pools = [draw_pool(bowl, cube(d), n, np.random.default_rng(seed)) for seed in range(5)]
-        found, seconds = zip(*(_timed(partial(search, pool, cells)) for pool in pools), strict=True)
+        pools = [draw_pool(quadratic, cube(d), n, np.random.default_rng(seed)) for seed in range(5)]
+        found, seconds = zip(*(timed(search, pool, cells, NO_BUDGET) for pool in pools), strict=True)
         row = {"d": d, "n": n, "search": np.median(seconds), "splits": np.median([f.splits for f in found])}
         if n ** (d + 1) <= 10**9:
-            branch(Independence(pools[0]), cells, max_splits=1)
-            leaves, plain = _timed(partial(branch, Independence(pools[0]), cells))
-            row |= {
-                "enumeration": plain,
-                "leaves": len(leaves),
-                "error": abs(leaves.means.min() - found[0].value),
-            }
+            branch(Independence(pools[0]), cells, credal.Settings(max_splits=1))  # compiles
+            leaves, row["enumeration"] = timed(branch, Independence(pools[0]), cells, NO_BUDGET)
+            row |= {"leaves": len(leaves), "error": abs(leaves.means.min() - found[0].value)}
         yield row
 
 
@@ -107,10 +95,7 @@ def accuracy(settings: CredalBenchmark) -> Rows:
     for name, case in CASES.items():
         yield {"case": name, "n": 2000} | _compared(case, 2000, settings.seeds)
     for name, case in CASES.items():
-        estimate = partial(credal.lower_expectation, case.f, case.credal_set, n=300, seeded=True)
-        yield {"case": name, "n": 300} | _summary(
-            [estimate(seed=s) for s in range(settings.seeds)], case.exact
-        )
+        yield {"case": name, "n": 300} | _summary(_estimates(case, settings.seeds, n=300), case.exact)
 
 
 def lake(settings: CredalBenchmark) -> Rows:
@@ -124,7 +109,7 @@ def lake(settings: CredalBenchmark) -> Rows:
         row = _compared(Case(drawn, LAKE_SET, LAKE_LOWER), n, settings.seeds)
         yield {"returns": "drawn", "episodes": n} | row
         seeds = range(max(settings.seeds // 10, 1))
-        results, seconds = zip(*(_timed(partial(real, episodes=n, seed=seed)) for seed in seeds), strict=True)
+        results, seconds = zip(*(timed(real, episodes=n, seed=seed) for seed in seeds), strict=True)
         timing = {"ms": 1000 * np.mean(seconds), "search share": row["ms"] / 1000 / np.mean(seconds)}
         yield {"returns": "real", "episodes": n} | _summary(list(results), LAKE_LOWER) | timing
 
@@ -133,20 +118,18 @@ def heuristics(settings: CredalBenchmark) -> Rows:
     """What postponing and racing do to the least leaf, against the plain chain on the same random numbers."""
     normals = credal.Normal(mean=(-1, 1), sd=1)
     cells, seeds = cells_of(normals.vertices), range(max(settings.seeds // 10, 2))
-    trials: list[tuple[str, Callable[[np.ndarray], np.ndarray], int, list[dict[str, Any]]]] = [
+    trials: list[tuple[str, Callable[[np.ndarray], np.ndarray], int, list[Row]]] = [
         ("x", np.ravel, 500, [{"postpone": 1}, {"postpone": 3}, {"race": True}]),
-        ("(x - 0.1)^2", bowl, 2000, [{"postpone": 1}, {"race": True}]),
+        ("(x - 0.1)^2", quadratic, 2000, [{"postpone": 1}, {"race": True}]),
     ]
 
     def least(proposal: str, f: Any, n: int, seed: int, **options: Any) -> tuple[float, int]:
         rng = np.random.default_rng(seed)
-        pooled = proposal == "pool"
-        sampler = (
-            Independence(draw_pool(f, normals, n, rng))
-            if pooled
-            else Walk(f, normals, counted(n, 30, 1), rng)
-        )
-        leaves = branch(sampler, cells, **options)
+        if proposal == "pool":
+            sampler: Sampler = Independence(draw_pool(f, normals, n, rng))
+        else:
+            sampler = Walk(f, normals, counted(n, 30, 1), rng)
+        leaves = branch(sampler, cells, replace(NO_BUDGET, **options))
         return leaves.means.min(), leaves.work
 
     for proposal in ("pool", "lattice"):
@@ -184,22 +167,10 @@ def pictures(settings: CredalBenchmark) -> Rows:
     yield {"picture": str(path)}
 
 
-def _print(rows: list[dict[str, Any]]) -> None:
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    cells = ([row.get(column, "") for column in columns] for row in rows)
-    print_table([columns, *([f"{x:.3g}" if isinstance(x, float) else str(x) for x in row] for row in cells)])
-
-
 def main(settings: CredalBenchmark) -> None:
     """Run the chosen parts; print each table and save it."""
-    if settings.seeds < 1:
-        raise ValueError(f"seeds must be at least 1, got {settings.seeds}")
-    settings.out.mkdir(parents=True, exist_ok=True)
     parts = {part.__name__: part for part in (speed, accuracy, lake, heuristics, room, pictures)}
-    credal.lower_expectation(bowl, cases.NORMALS)  # compiles
-    for name in settings.parts:
-        with warnings.catch_warnings(action="ignore", category=credal.ConvergenceWarning):
-            rows = list(parts[name](settings))
-        (settings.out / f"{name}.json").write_text(json.dumps({"version": 1, "rows": rows}, indent=1))
-        print(f"\n{name}")
-        _print(rows)
+    credal.lower_expectation(quadratic, cases.NORMALS)  # compiles
+    with warnings.catch_warnings(action="ignore", category=credal.ConvergenceWarning):
+        for name in settings.parts:
+            report(name, parts[name](settings), settings.out)

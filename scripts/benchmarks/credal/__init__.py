@@ -1,0 +1,1 @@
+"""`curiogym benchmark credal`, and the problems with known answers that it measures."""

@@ -1,0 +1,1 @@
+"""`curiogym reproduce`: the CDRM paper's experiments, tables and figures."""
