@@ -97,10 +97,10 @@ def env_dynamics(env_id: str, seed: int = 0, rows: int = 10_000) -> Dataset:
         x, y = _roll_out(env, rows, 1, rng)
         queries, expected = _roll_out(env, 1000, 3, rng)
     feature = y.shape[1] - 1
-    low, high, loud = np.percentile(x[:, feature], [20, 60, 75])
-    y += (x[:, feature, None] > loud) * rng.normal(0, y.std(0) / 3, y.shape)
+    low, high, noisy_from = np.percentile(x[:, feature], [20, 60, 75])
+    y += (x[:, feature, None] > noisy_from) * rng.normal(0, y.std(0) / 3, y.shape)
     withheld, missing = ((low < part[:, feature]) & (part[:, feature] < high) for part in (x, queries))
-    return Dataset(x[~withheld], y[~withheld], queries, expected, missing, queries[:, feature] > loud)
+    return Dataset(x[~withheld], y[~withheld], queries, expected, missing, queries[:, feature] > noisy_from)
 
 
 def _roll_out(env: gym.Env, rows: int, stride: int, rng: np.random.Generator) -> tuple[Floats, Floats]:

@@ -29,8 +29,8 @@ class Speed:
         parts: `peer` compares with RLeXplore, if it is installed; `wrappers` times each wrapper.
         bonuses: Which to time.
         warmup: Transitions before timing starts. The default fills both sides' memories.
-        transitions: Transitions in each timed stretch.
-        repeats: The number of timed stretches. Their median is reported.
+        transitions: Transitions in each timed interval.
+        repeats: The number of timed intervals. Their median is reported.
     """
 
     parts: tuple[Literal["peer", "wrappers"], ...] = ("peer", "wrappers")

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
-from curiogym.envs.datasets import TOY_NOISE, env_dynamics, paper_room, toy, walked_room
+from curiogym.envs.datasets import env_dynamics, paper_room, toy, walked_room
 
 
 def test_the_toy_follows_equation_6():
@@ -11,7 +11,7 @@ def test_the_toy_follows_equation_6():
     x, noise = data.x[:, 0], data.y - np.sin(data.x[:, 0])
     assert 0.33 <= abs(x).min() < 0.34
     assert not noise[x < 0].any()
-    assert noise[x > 0].std() == pytest.approx(TOY_NOISE, rel=0.1)
+    assert noise[x > 0].std() == pytest.approx(0.3, rel=0.1)
     np.testing.assert_array_equal(doubled.y, [*data.y, *-data.y])
 
 

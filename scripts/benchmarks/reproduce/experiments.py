@@ -40,7 +40,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class Trial:
+class Fit:
     """A fitted model, its estimate for a data set's queries, and the processor time of both."""
 
     model: Any
@@ -56,14 +56,14 @@ class Experiments:
         # Compiling and first imports are no part of a fit's time.
         CDRM(0, fit_steps=1).fit(np.eye(2), [0, 1]).predict(np.eye(2))
 
-    def _trial(self, method: str, data: Dataset, seed: int, **settings: Any) -> Trial:
+    def _fit(self, method: str, data: Dataset, seed: int, **settings: Any) -> Fit:
         make: Callable = partial(ESTIMATORS[method], seed, **settings)
         model = make()
         if steps := getattr(getattr(model, "settings", model), "fit_steps", None):
             model = make(fit_steps=steps // self.shrink)
         _, fit_time = timed(model.fit, data.x, data.y)
         estimate, query_time = timed(model.predict, data.queries)
-        return Trial(model, estimate, {"fit s": fit_time, "query µs": 1e6 * query_time / len(data.queries)})
+        return Fit(model, estimate, {"fit s": fit_time, "query µs": 1e6 * query_time / len(data.queries)})
 
     def _compare(self, make: Callable[..., Dataset], rows: int, **labels: str) -> Iterator[Record]:
         """Each method as it is, and each baseline again with no AU where CDRM's gate finds no data."""
@@ -72,7 +72,7 @@ class Experiments:
             gate = CDRM(seed, fit_steps=1, alpha=0).fit(data.x, data.y)
             has_data = gate.predict(data.queries).epistemic < 1
             for method in self.methods:
-                estimate = self._trial(method, data, seed).estimate
+                estimate = self._fit(method, data, seed).estimate
                 figures = disentanglement(data, estimate) | accuracy(data, estimate)
                 yield Record(labels | {"method": method}, seed, figures)
                 if method != "cdrm":
@@ -97,22 +97,22 @@ class Experiments:
             data = paper_room(seed, 30_000 // self.shrink, dimensions, rotated)
             for method in ("cdrm", "bins", "knn"):
                 labels = {"room": f"{dimensions}-D" + ", rotated" * rotated, "method": method}
-                yield Record(labels, seed, disentanglement(data, self._trial(method, data, seed).estimate))
+                yield Record(labels, seed, disentanglement(data, self._fit(method, data, seed).estimate))
 
     def cost(self) -> Iterator[Record]:
         """From one seed. `dense kB` is the paper's full grid of flags at 100 bins an axis."""
         sizes = [(1_000, 2), (30_000, 2), (300_000, 2), (30_000, 16)]
         for method, (rows, dimensions) in product(self.methods, sizes):
             data = paper_room(0, rows // self.shrink, dimensions)
-            trial = self._trial(method, data, 0)
+            fit = self._fit(method, data, 0)
             dense = {"dense kB": 100.0 ** (dimensions + 1) / 8e3} if method == "bins" else {}
             labels = {"method": method, "rows": f"{len(data.x):,}", "inputs": str(dimensions)}
-            yield Record(labels, 0, trial.times | {"kB": _saved_bytes(trial.model) / 1e3} | dense)
+            yield Record(labels, 0, fit.times | {"kB": _saved_bytes(fit.model) / 1e3} | dense)
 
     def toy(self) -> Iterator[Record]:
         for seed in self.seeds:
             single, double = (toy(seed, 2000 // self.shrink, multimodal) for multimodal in (False, True))
-            one, two = (self._trial("cdrm", data, seed) for data in (single, double))
+            one, two = (self._fit("cdrm", data, seed) for data in (single, double))
             figures = noise_levels(single, one.estimate) | _gap(single, one.estimate)
             counts = (one.model.modes(single.queries[~single.missing]).weight > 0).sum(1)
             yield Record({"problem": "unimodal"}, seed, figures | {"one mode": float(np.mean(counts == 1))})
@@ -136,14 +136,14 @@ class Experiments:
         """Table 2's figures on the room, the share of its noisy rows that are valid, and AU on the toy."""
         for (name, settings), seed in product(variants.items(), self.seeds):
             room, line = paper_room(seed, 30_000 // self.shrink), toy(seed, 2000 // self.shrink)
-            trial = self._trial("cdrm", room, seed, **settings)
-            levels = noise_levels(line, self._trial("cdrm", line, seed, **settings).estimate)
-            figures = disentanglement(room, trial.estimate) | accuracy(room, trial.estimate)
-            valid = trial.model.membership(room.x, room.y) > trial.model.settings.alpha
+            fit = self._fit("cdrm", room, seed, **settings)
+            levels = noise_levels(line, self._fit("cdrm", line, seed, **settings).estimate)
+            figures = disentanglement(room, fit.estimate) | accuracy(room, fit.estimate)
+            valid = fit.model.membership(room.x, room.y) > fit.model.settings.alpha
             figures["noise valid"] = float(valid[room.y != 0].mean())
-            yield Record({"variant": name}, seed, figures | levels | trial.times)
+            yield Record({"variant": name}, seed, figures | levels | fit.times)
             if name == "default":
-                ungated = trial.model.moments(room.queries)[1][:, 0]
+                ungated = fit.model.moments(room.queries)[1][:, 0]
                 yield Record({"variant": "no gate"}, seed, detection("AU", room.noisy, ungated))
 
 
@@ -151,11 +151,11 @@ def _gap(data: Dataset, estimate: Estimate) -> dict[str, float]:
     return {"EU = 1 in the gap": float(np.mean(estimate.epistemic[data.missing] == 1))}
 
 
-def _modes(data: Dataset, trial: Trial) -> dict[str, float]:
+def _modes(data: Dataset, fit: Fit) -> dict[str, float]:
     """A value is on a mode within 0.02 of it where there is no noise, and within one sd where there is."""
     tolerance = np.where(data.noisy, TOY_NOISE, 0.02)
-    on_mode = abs(abs(trial.estimate.prediction) - abs(data.expected)) < tolerance
-    values = trial.model.modes(data.queries).value.T
+    on_mode = abs(abs(fit.estimate.prediction) - abs(data.expected)) < tolerance
+    values = fit.model.modes(data.queries).value.T
     upper, lower = ((abs(values - sign * data.expected) < tolerance).any(0) for sign in (1, -1))
     both = upper & lower & (np.isfinite(values).sum(0) == 2)
     return {

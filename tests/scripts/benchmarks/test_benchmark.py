@@ -20,6 +20,11 @@ def test_in_the_demo_only_the_unmasked_bonus_sits_at_the_tv(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "demo.png")]) == 0
     masked, unmasked = map(int, re.findall(r"(\d+)% of late steps", capsys.readouterr().out))
     assert masked < 25 < 50 < unmasked
+
+
+def test_a_short_demo_reports_on_both_bonuses_and_draws_them(tmp_path, capsys):
+    assert main(["demo", "--steps", "2048", "--out", str(tmp_path / "demo.png")]) == 0
+    assert len(re.findall(r"\d+% of late steps", capsys.readouterr().out)) == 2
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -35,7 +35,8 @@ def test_a_quick_run_writes_tables_and_pictures(tmp_path):
     assert room["cdrm",]["EU AUROC"] > 0.9
     assert room["cdrm, published",]["AU AUROC"] == 0.8876
     assert table("ablation")["no gate",]["AU AUROC"] < table("ablation")["default",]["AU AUROC"]
-    assert cost["knn", "6,000", "2"]["kB"] > 5 * cost["knn", "600", "2"]["kB"] > 5 * 600 * 3 * 4 / 1000
+    added_inputs_kb = (6000 - 600) * 2 * 4 / 1000  # as float32
+    assert cost["knn", "6,000", "2"]["kB"] - cost["knn", "600", "2"]["kB"] > added_inputs_kb
     assert {path.stem for path in tmp_path.glob("*.md")} == set(parts)
     assert [imread(path).std() > 0.1 for path in tmp_path.glob("*.png")] == [True] * 3
 

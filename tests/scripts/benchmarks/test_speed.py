@@ -21,6 +21,6 @@ def test_there_is_a_table_for_each_kind_of_observation(capsys):
     assert [len(line) for line in lines if line[:1] == ["rnd"]] == [8, 8, 8]
 
 
-def test_a_stretch_must_hold_whole_updates():
+def test_a_timed_interval_must_hold_whole_updates():
     with pytest.raises(ValueError, match="multiple of 256"):
         main(Speed(transitions=100))
