@@ -1,5 +1,7 @@
 """The Stable-Baselines3 side: agents, logging and runs."""
 
+from .diagnostics.findings import Findings, inspect_env
+from .diagnostics.settings import InspectSettings, Thresholds
 from .monitoring.logger import CuriosityLogger
 from .monitoring.maps import Maps
 from .replay import (
@@ -17,6 +19,8 @@ from .sb3.algorithms import make_agent
 __all__ = [
     "CuriosityLogger",
     "CuriousHerReplayBuffer",
+    "Findings",
+    "InspectSettings",
     "Maps",
     "Outcome",
     "RescoringDictReplayBuffer",
@@ -25,6 +29,8 @@ __all__ = [
     "RunFolder",
     "RunResult",
     "RunSettings",
+    "Thresholds",
+    "inspect_env",
     "load_run",
     "make_agent",
     "resume",

@@ -1,5 +1,6 @@
 """Draws maps of visits, EU and AU."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.ndimage import label
 
 from ..envs.room.floor_plan import HIDDEN, NOISY, START
 from .monitoring.maps import Maps
-from .monitoring.snapshots import INK, LAYERS, paint
+from .monitoring.snapshots import INK, LAYERS, MASKED, paint
 
 
 def draw_maps(maps: Maps, axes: Sequence[Axes], scale_with: Sequence[Maps] = ()) -> None:
@@ -39,7 +40,9 @@ def draw_layer(maps: Maps, layer: str, ax: Axes, scale_with: Sequence[Maps] = ()
         ax.set_axis_off()
     else:
         ax.imshow(pixels, extent=tuple(maps.limits.flat), interpolation="nearest", aspect="auto")
-        ax.set(xlabel=maps.labels[0], ylabel=maps.labels[1], box_aspect=1)
+        ax.set_xlabel(maps.labels[0], parse_math=False)
+        ax.set_ylabel(maps.labels[1], parse_math=False)
+        ax.set_box_aspect(1)
         ax.tick_params(labelsize=8)
     bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
     bar.outline.set_visible(False)
@@ -48,7 +51,7 @@ def draw_layer(maps: Maps, layer: str, ax: Axes, scale_with: Sequence[Maps] = ()
 
 def _mark_places(ax: Axes, maps: Maps) -> None:
     halo = [withStroke(linewidth=2.5, foreground="white")]
-    for cell, name, colour in (NOISY, "TV", "#d6336c"), (HIDDEN, "hidden\nroom", "#c98a00"):
+    for cell, name, colour in (NOISY, "TV", MASKED), (HIDDEN, "hidden\nroom", "#c98a00"):
         areas, count = label(maps.cells == cell)
         if not count:
             continue
@@ -60,10 +63,16 @@ def _mark_places(ax: Axes, maps: Maps) -> None:
     ax.plot(x, y, "o", color="white", markeredgecolor=INK, markersize=6, markeredgewidth=1.5)
 
 
+def titled_figure(title: str, panels: int) -> tuple[Figure, list[Axes]]:
+    """A row of panels under a title that is shown as typed."""
+    figure = Figure((3.9 * panels + 0.3, 4), layout="constrained")
+    # Matplotlib's own wrapping reads dollar signs as maths, whatever `parse_math` says.
+    figure.suptitle(textwrap.fill(title, 36 * panels), color=INK, weight="bold", parse_math=False)
+    return figure, figure.subplots(1, panels, squeeze=False)[0].tolist()
+
+
 def maps_figure(maps: Maps, title: str = "") -> Figure:
     """A figure of the visits, and of EU and AU if a model gave them."""
-    panels = 1 if np.isnan(maps.epistemic).all() else 3
-    figure = Figure((3.9 * panels + 0.3, 4), layout="constrained")
-    draw_maps(maps, figure.subplots(1, panels, squeeze=False)[0].tolist())
-    figure.suptitle(title, color=INK, weight="bold", parse_math=False, wrap=True)
+    figure, axes = titled_figure(title, 1 if np.isnan(maps.epistemic).all() else 3)
+    draw_maps(maps, axes)
     return figure

@@ -1,62 +1,72 @@
-"""Says which features of a recording are noise, where and under which actions, and which are clocks."""
+"""Says which features of a recording are noise, clocks or constants."""
 
-import itertools
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 
 from ...curiosity import Problem
 from ...curiosity.common.arrays import Array
 from ...curiosity.world_model import WorldModel
-from ..monitoring.snapshots import image_parts
-from .recordings import Recording
+from .recordings import Recording, record
+from .settings import InspectSettings, Thresholds
+from .sources import NoiseSource, noise_sources
 
 BATCH = 256
-MAX_COORDINATES = 16
-QUANTILES = 64
-KEPT_NOISE = 0.7
 MAX_NAMES = 6
 
 
 @dataclass(frozen=True)
-class Source:
-    """Features that are noise under the same conditions.
-
-    Attributes:
-        features: Their indices.
-        noise: Their mean squared surprise in each row.
-        where: Bounds on the state that hold most of the noise; empty for everywhere.
-        actions: The same for the action.
-    """
-
-    features: list[int]
-    noise: Array
-    where: list[str]
-    actions: list[str]
-
-
-@dataclass(frozen=True)
 class Findings:
-    """What `examine` found. Lists hold the indices of features.
+    """What `inspect_env` found. Lists hold the names of features.
 
     Attributes:
         sources: The noise, as the world model's mask judges it.
-        noise: Each feature's RMS surprise, as a share of its RMS change.
         clocks: Features that only count steps.
         episode_constants: Features that differ between episodes and never change within one.
-        undecided: Poorly predicted features that changed too seldom for the mask to judge.
+        undecided: Poorly predicted features on which the mask has too little evidence.
+        errors: Each feature's RMS prediction error, as a share of its RMS change.
+        recording: The transitions that were judged.
     """
 
-    sources: list[Source]
-    noise: Array
-    clocks: list[int]
-    episode_constants: list[int]
-    undecided: list[int]
+    sources: list[NoiseSource]
+    clocks: list[str]
+    episode_constants: list[str]
+    undecided: list[str]
+    errors: dict[str, float]
+    recording: Recording = field(repr=False)
+
+    @property
+    def noisy(self) -> list[str]:
+        """The features of all sources."""
+        return [name for source in self.sources for name in source.features]
+
+
+def inspect_env(target: str | os.PathLike, **settings: Any) -> Findings:
+    """Finds the features that are noise, where and under which actions, and the clocks and constants.
+
+    Args:
+        target: A Gymnasium id, a run's folder, an .npz file of transitions, or a Minari id.
+        **settings: The fields of `InspectSettings`.
+    """
+    chosen = InspectSettings(**settings)
+    recording = record(os.fspath(target), chosen)
+    rows, names = recording.transitions, np.array(recording.observations.names)
+    if not (finite := np.isfinite(rows.obs).all(0) & np.isfinite(rows.next_obs).all(0)).all():
+        raise ValueError(f"{names[finite.argmin()]} holds NaN or infinity")
+    findings = _examine(recording, recording.world or _train(recording, chosen.seed), chosen.thresholds)
+    moving = set(names[(rows.obs != rows.next_obs).any(0)].tolist())
+    if recording.paired_by_order and moving and moving <= {*findings.noisy, *findings.undecided}:
+        raise ValueError(
+            f"no feature of {target} follows from the row before, so either all are noise or the rows are "
+            "not in time order; add next_observations"
+        )
+    return findings
 
 
 def name_ranges(names: Sequence[str]) -> str:
@@ -79,7 +89,7 @@ def name_ranges(names: Sequence[str]) -> str:
     return ", ".join(texts)
 
 
-def learn(recording: Recording, seed: int) -> WorldModel:
+def _train(recording: Recording, seed: int) -> WorldModel:
     """A world model that has seen the recording once, as it would in training."""
     unprotected = np.zeros(len(recording.observations.names), bool)
     rng, rows = np.random.default_rng(seed), recording.transitions
@@ -91,134 +101,41 @@ def learn(recording: Recording, seed: int) -> WorldModel:
     return world
 
 
-def examine(recording: Recording, seed: int = 0) -> Findings:
-    """Asks the recording's world model, or else one trained on the recording."""
-    rows, names = recording.transitions, recording.observations.names
-    if not (finite := np.isfinite(rows.obs).all(0) & np.isfinite(rows.next_obs).all(0)).all():
-        raise ValueError(f"{names[finite.argmin()]} holds NaN or infinity")
-    world = recording.world or learn(recording, seed)
+def _examine(recording: Recording, world: WorldModel, thresholds: Thresholds) -> Findings:
+    rows, names = recording.transitions, np.array(recording.observations.names)
     change = rows.next_obs - rows.obs
     expected = world.expected_change(rows.obs, rows.action)
     # A step on which a feature stands still shows no noise, whatever the model expected.
-    surprise = np.square(np.minimum(np.abs(change - expected), np.abs(change)), dtype=np.float32)
-    noise = np.sqrt(surprise.mean(0) / np.square(change).mean(0).clip(1e-30))
-    changes, noisy = np.count_nonzero(change, axis=0), world.noisy
-    rare = (changes > 0) & (changes < world.mask.EVIDENCE) & (noise > 0.5) & ~noisy
+    squared_errors = np.square(np.minimum(np.abs(change - expected), np.abs(change)), dtype=np.float32)
+    errors = np.sqrt(squared_errors.mean(0) / np.square(change).mean(0).clip(1e-30))
+    clocks = _clocks(change, recording.episode_steps, thresholds)
+    unexplained = (errors > thresholds.poor_prediction) & ~world.noisy & ~clocks
+    uncorrelated = np.abs(_autocorrelation(rows.obs, rows.next_obs)) < thresholds.uncorrelated
     return Findings(
-        _sources(recording, noisy, surprise),
-        noise,
-        np.flatnonzero(_clocks(change, recording.age)).tolist(),
-        np.flatnonzero((changes == 0) & (np.ptp(rows.obs, axis=0) > 0)).tolist(),
-        np.flatnonzero(rare).tolist(),
+        noise_sources(recording, world.noisy, squared_errors, thresholds),
+        names[clocks].tolist(),
+        names[~change.any(0) & (np.ptp(rows.obs, axis=0) > 0)].tolist(),
+        names[unexplained & (~world.judged | uncorrelated)].tolist(),
+        dict(zip(names.tolist(), errors.tolist(), strict=True)),
+        recording,
     )
 
 
-def _clocks(change: Array, age: Array) -> Array:
-    """Features that nearly always change, by a fixed amount or by one that the episode's age decides."""
-    ticking = np.count_nonzero(change, axis=0) > 0.9 * len(change)
-    steps = change[:, ticking]
-    _, first, same_age = np.unique(age, return_index=True, return_inverse=True)
-    references = [np.median(steps, axis=0)] + [steps[first[same_age]]] * (len(first) < len(age) / 2)
-    regular = [(np.abs(steps - step) <= 0.01 * np.abs(step)).mean(0) > 0.95 for step in references]
-    ticking[ticking] = np.any(regular, axis=0)
-    return ticking
+def _autocorrelation(obs: Array, next_obs: Array) -> Array:
+    """Each feature's correlation with its next value, over the steps on which it changes."""
+    changed = obs != next_obs
+    count = changed.sum(0).clip(1).astype(np.float32)
+    before, after = ((values - (values * changed).sum(0) / count) * changed for values in (obs, next_obs))
+    norms = np.linalg.norm(before, axis=0) * np.linalg.norm(after, axis=0)
+    return (before * after).sum(0) / norms.clip(1e-30)
 
 
-def coordinates(recording: Recording, noisy: Array) -> dict[str, Array]:
-    """The values that can say where a row ended: its position, or else the first features that are signal."""
-    if recording.positions is not None:
-        return dict(zip("xy", recording.positions.T, strict=True))
-    reached, features = recording.transitions.next_obs, recording.observations
-    usable = np.append(~noisy & (np.ptp(reached, axis=0) > 0), False)
-    for columns in image_parts(features).values():
-        usable[columns] = False
-    return {features.names[i]: reached[:, i] for i in np.flatnonzero(usable)[:MAX_COORDINATES]}
-
-
-def discrete_actions(recording: Recording) -> Array | None:
-    """Each row's action, if that is one choice among several."""
-    space = recording.actions.parts[0].space
-    single = len(recording.actions.parts) == 1 and isinstance(space, spaces.Discrete)
-    return recording.transitions.action.argmax(1) + space.start if single else None
-
-
-class _Axis:
-    """One coordinate, cut at its quantiles."""
-
-    def __init__(self, name: str, values: Array) -> None:
-        self.name = name
-        self.edges = np.unique(np.quantile(values, np.linspace(0, 1, QUANTILES + 1), method="lower"))
-        self.bins = self.edges.searchsorted(values, "right") - 1
-
-    def narrow(self, noise: Array, inside: Array) -> tuple[Array, str]:
-        """The rows left after cutting off the quiet ends of this axis, and those bounds in words."""
-        rows, totals = (
-            np.bincount(self.bins, weights, len(self.edges)) for weights in (inside, noise * inside)
-        )
-        # The stretch whose noise stands out most, in the least-squares sense.
-        counts, sums = (np.append(0, values.cumsum()) for values in (rows, totals))
-        count, total = counts - counts[:, None], sums - sums[:, None]
-        share = count / counts[-1]
-        gain = (total - share * sums[-1]) / np.sqrt((share * (1 - share)).clip(1e-9))
-        start, stop = np.unravel_index(np.where(total > KEPT_NOISE * sums[-1], gain, 0).argmax(), gain.shape)
-        if start >= stop or totals.sum() - total[start, stop] > 0.5 * (1 - share[start, stop]) * totals.sum():
-            return inside, ""
-        within = inside & (self.bins >= start) & (self.bins < stop)
-        if len(self.edges) == 2:
-            return within, f"{self.name} is {self.edges[start]:.3g}"
-        low = f"{self.edges[start]:.3g} <= " if rows[:start].sum() > 0.05 * rows.sum() else ""
-        high = f" < {self.edges[stop]:.3g}" if rows[stop:].sum() > 0.05 * rows.sum() else ""
-        return within, f"{low}{self.name}{high}"
-
-
-def _locate(noise: Array, axes: Sequence[_Axis]) -> tuple[list[str], Array]:
-    """Bounds on up to three axes, the most telling first, and the rows within them."""
-    inside, bounds, left = np.ones(len(noise), bool), list[str](), list(axes)
-    while left and len(bounds) < 3:
-        options = [axis.narrow(noise, inside) for axis in left]
-        best = int(np.argmin([rows.sum() for rows, _ in options]))
-        if options[best][0].sum() > 0.8 * inside.sum():
-            break
-        inside = options[best][0]
-        bounds.append(options[best][1])
-        del left[best]
-    return bounds, inside
-
-
-def noise_by_action(noise: Array, actions: Array) -> dict[int, float]:
-    """The mean of `noise` under each action that was taken."""
-    taken, index = np.unique(actions, return_inverse=True)
-    return dict(zip(taken.tolist(), (np.bincount(index, noise) / np.bincount(index)).tolist(), strict=True))
-
-
-def _sources(recording: Recording, noisy: Array, surprise: Array) -> list[Source]:
-    places = [_Axis(*entry) for entry in coordinates(recording, noisy).items()]
-    actions = discrete_actions(recording)
-    columns = zip(recording.actions.names, recording.transitions.action.T, strict=True)
-    controls = [_Axis(*entry) for entry in itertools.islice(columns, MAX_COORDINATES)]
-
-    def source(features: list[int]) -> Source:
-        noise = surprise[:, features].mean(1)
-        where, inside = _locate(noise, places)
-        if actions is None:
-            return Source(features, noise, where, _locate(noise, controls)[0])
-        means = noise_by_action(noise[inside], actions[inside])
-        loud = [str(action) for action, mean in means.items() if mean >= 0.2 * max(means.values())]
-        return Source(features, noise, where, [f"action {', '.join(loud)}"] if len(loud) < len(means) else [])
-
-    groups: dict[object, list[int]] = defaultdict(list)
-    images = {
-        int(column): part
-        for part, columns in image_parts(recording.observations).items()
-        for column in columns.flat
-    }
-    for feature in np.flatnonzero(noisy).tolist():
-        if feature in images:
-            groups[images[feature]].append(feature)
-        else:
-            alone = source([feature])
-            unnumbered = sorted(
-                re.sub(r"\S+ (<=)|(<) \S+", r"\1\2", bound) for bound in alone.where + alone.actions
-            )
-            groups[tuple(unnumbered)].append(feature)
-    return [source(features) for features in groups.values()]
+def _clocks(change: Array, episode_steps: Array, thresholds: Thresholds) -> Array:
+    """Features that nearly always change, by a fixed amount or by one that the episode's step decides."""
+    clocks = np.count_nonzero(change, axis=0) > thresholds.clock_share * len(change)
+    ticks = change[:, clocks]
+    _, first, same_step = np.unique(episode_steps, return_index=True, return_inverse=True)
+    references = [np.median(ticks, axis=0)] + [ticks[first[same_step]]] * (len(first) < len(change) / 2)
+    regular = [np.isclose(ticks, tick, thresholds.clock_tolerance, 0).mean(0) for tick in references]
+    clocks[clocks] = np.max(regular, axis=0) > thresholds.clock_share
+    return clocks

@@ -1,8 +1,9 @@
 """Gathers transitions to inspect: from an env, a saved run, an .npz file or a Minari data set."""
 
-import zipfile
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import json
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,178 +17,209 @@ from ...curiosity.common.arrays import Array
 from ...curiosity.encoding.features import Features
 from ...curiosity.world_model import WorldModel
 from ...envs import FloorPlan
-from .. import RunSettings, load_run
 from ..monitoring.maps import floor_plan, world_model
+from ..runs.folder import RunFolder
+from ..runs.settings import RunSettings
 from ..runs.tasks import make_envs
+from ..runs.training import Run, _global_generators_kept, load_run
+from .npz import read_npz
+from .settings import InspectSettings
 
-LANES = 16
+N_ENVS = 16
+MIN_STEPS = 2048
 MAX_VALUES = 2**27
 MAX_CATEGORIES = 512
-NPZ_KEYS = {
-    "observations": ("observations", "obs", "observation"),
-    "actions": ("actions", "action", "acts"),
-    "next_observations": ("next_observations", "next_obs", "next_observation"),
-}
-NPZ_ENDS = (
-    "dones",
-    "done",
-    "terminals",
-    "timeouts",
-    "terminations",
-    "truncations",
-    "terminated",
-    "truncated",
-)
+LARGE_OFFSET = 1000
+"""Beyond this, float32 would round off the small changes of a float64 feature."""
+LIBRARY_WRAPPER = re.compile(r"(gymnasium|minigrid)\.wrappers:(?!Record|Human)[A-Z]\w*(\([^:]*\))?")
+"""The wrappers that need no trust: those of our dependencies that open no file or window."""
+
+Encode = Callable[[Any, int], Array]
 
 
 @dataclass
 class Recording:
-    """True transitions in time order, from several lanes side by side.
+    """True transitions in time order, from several envs side by side.
 
     Attributes:
         observations: Their encoding.
         actions: The same for the actions.
         transitions: The rows.
-        age: The number of steps that each row's episode had taken before it.
+        episode_steps: The number of steps that each row's episode had taken before it.
+        origin: What was subtracted from each feature, to keep its precision.
         frame: One raw observation, to draw on.
         plan: The floor plan, in our rooms.
         positions: With a plan, where each row ended.
-        world: A saved run's own model, unless its mask was switched off.
+        world: A saved run's own model, if its mask can judge.
+        paired_by_order: Whether each next observation was taken from the next row of a file.
     """
 
     observations: Features
     actions: Features
     transitions: Transitions
-    age: Array
+    episode_steps: Array
+    origin: Array
     frame: Any
     plan: FloorPlan | None = None
     positions: Array | None = None
     world: WorldModel | None = None
+    paired_by_order: bool = False
+
+
+def record(target: str, settings: InspectSettings) -> Recording:
+    """The transitions that the target stands for."""
+    path, steps = Path(target), settings.steps
+    is_file = path.suffix.lower() == ".npz" or path.is_file()
+    if not (settings.minari or is_file or path.is_dir()):
+        run = RunSettings(target, settings.env_kwargs, settings.wrappers, settings.tv)
+        env = make_envs(replace(run, n_envs=N_ENVS, seed=settings.seed))
+        return _roll_out(env, Features(env.observation_space), steps)
+    if settings.env_kwargs or settings.wrappers or settings.tv:
+        raise ValueError("env_kwargs, wrappers and tv apply only to a Gymnasium id")
+    if settings.minari:
+        return _from_minari(target, steps, settings.seed)
+    return _from_npz(path, steps) if is_file else _from_run(path, settings)
 
 
 def _check_size(steps: int, observations: Features) -> None:
-    if steps * len(observations.names) > MAX_VALUES:
-        most = MAX_VALUES // len(observations.names)
+    if steps < MIN_STEPS:
+        raise ValueError(f"telling noise from signal takes at least {MIN_STEPS:,} transitions, got {steps:,}")
+    if steps > (most := MAX_VALUES // len(observations.names)):
         raise ValueError(f"with {len(observations.names):,} features, steps can be at most {most:,}")
 
 
+def _map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Applies `function` to the leaves of Dict and Tuple observations."""
+    if isinstance(tree, dict):
+        return {key: _map(function, tree[key], *(other[key] for other in others)) for key in tree}
+    if isinstance(tree, tuple):
+        return tuple(_map(function, *parts) for parts in zip(tree, *others, strict=True))
+    return function(tree, *others)
+
+
 def _row(batch: Any, index: int) -> Any:
-    if isinstance(batch, dict):
-        return {key: _row(part, index) for key, part in batch.items()}
-    return tuple(_row(part, index) for part in batch) if isinstance(batch, tuple) else batch[index]
+    return _map(lambda values: values[index], batch)
 
 
-def from_env(settings: RunSettings, steps: int) -> Recording:
-    """Random actions in an env."""
-    env = make_envs(settings.changed({"n_envs": LANES}))
-    return _roll_out(env, Features(env.observation_space), steps)
+def _centred(features: Features, first: Any) -> tuple[Encode, Array]:
+    """An encoding that subtracts the large offsets of the observation `first`, and those as features."""
+
+    def offset(value: Any, space: spaces.Space) -> Array | None:
+        if not isinstance(space, spaces.Box) or space.dtype.itemsize < 8:
+            return None
+        return np.where(np.abs(value) > LARGE_OFFSET, np.round(value).astype(np.float32), 0).astype(float)
+
+    def encode(batch: Any, n: int) -> Array:
+        return features.encode(_map(lambda v, shift: v if shift is None else v - shift, batch, offsets), n)
+
+    offsets = _map(offset, first, features.space)
+    plain = features.encode(first, 1)[0]
+    return encode, np.where(plain == encode(first, 1)[0], 0, plain.astype(float).round())
 
 
-def from_run(folder: Path, steps: int, seed: int) -> Recording:
+def _from_run(folder: Path, settings: InspectSettings) -> Recording:
     """The run's agent in half of the envs, and random actions, which go where it will not, in the others."""
-    run = load_run(folder)
+    run = load_run(folder) if settings.trust else _load_untrusted(RunFolder(folder))
     run.env.close()
-    env = make_envs(run.settings.changed({"n_envs": LANES, "seed": seed}))
+    env = make_envs(replace(run.settings, n_envs=N_ENVS, seed=settings.seed))
     features = run.curiosity.problem.observations if run.curiosity else Features(env.observation_space)
-    with (actor := Actor(run.model, deterministic=False)).playing(seed):
-        recording = _roll_out(env, features, steps, actor)
-    if (world := world_model(run.curiosity)) is not None and world.maskable.any():
-        recording.world = world
-    return recording
+    world, encode = world_model(run.curiosity), None
+    if run.curiosity and world and world.maskable.all() and world.judged.any():
+        encode = lambda batch, n, engine=run.curiosity: engine.encode(batch, np.arange(n))  # noqa: E731
+    actor = Actor(run.model, deterministic=False)
+    with actor.playing(settings.seed):
+        can_act = settings.trust or not run.settings.normalize_observations  # its statistics are a pickle
+        recording = _roll_out(env, features, settings.steps, actor if can_act else None, encode)
+    return replace(recording, world=world if encode else None)
 
 
-def _roll_out(env: VecEnv, features: Features, steps: int, actor: Actor | None = None) -> Recording:
+def _code_named(settings: RunSettings) -> list[str]:
+    """Other people's wrappers, and each `module:name` in any other setting."""
+    text = json.dumps(asdict(replace(settings, wrappers=())), separators=(",", "="), default=str)
+    text = re.sub(r"\[[-\d:, ]*\]", "", text)  # slices of features
+    wrappers = [wrapper for wrapper in settings.wrappers if not LIBRARY_WRAPPER.fullmatch(wrapper)]
+    return wrappers + re.findall(r"[\w.]*:[\w.-]*", text)
+
+
+def _load_untrusted(folder: RunFolder) -> Run:
+    """Builds the run from its settings and loads only tensors into it, so that none of its code runs."""
+    settings = replace(folder.settings, callbacks=())
+    if named := _code_named(settings):
+        raise ValueError(f"{folder.path} would run {', '.join(named)}; pass --trust if you trust that code")
+    if folder.checkpoint is None:
+        raise ValueError(f"{folder.path} has no checkpoint")
+    with _global_generators_kept():
+        run = Run(settings)
+    run.model.set_parameters(str(folder.checkpoint / "agent.zip"))
+    if run.curiosity is not None:
+        run.curiosity.load(folder.checkpoint / "curiosity.pt")
+    return run
+
+
+def _roll_out(
+    env: VecEnv, features: Features, steps: int, actor: Actor | None = None, encode: Encode | None = None
+) -> Recording:
     _check_size(steps, features)
-    encoding, plan, lanes = Features(env.action_space, root="action"), floor_plan(env), np.arange(LANES)
-    batches, ages, positions = [], [np.zeros(LANES, int)], []
+    encoding, plan, envs = Features(env.action_space, root="action"), floor_plan(env), np.arange(N_ENVS)
+    batches, episode_steps, positions = [], [np.zeros(N_ENVS, int)], []
     raw: Any = env.reset()
-    current = features.encode(raw, LANES)
-    for _ in range(-(-steps // LANES)):
-        actions = np.array([env.action_space.sample() for _ in lanes])
+    encode, origin = (encode, np.zeros(len(features.names))) if encode else _centred(features, _row(raw, 0))
+    current = encode(raw, N_ENVS)
+    for _ in range(-(-steps // N_ENVS)):
+        actions = np.array([env.action_space.sample() for _ in envs])
         if actor is not None:
-            actions[::2] = actor([_row(raw, lane) for lane in lanes[::2]], env.envs[::2])  # type: ignore[attr-defined]
+            actions[::2] = actor([_row(raw, i) for i in envs[::2]], env.envs[::2])  # type: ignore[attr-defined]
         raw, _, dones, infos = env.step(actions)
-        reached = (following := features.encode(raw, LANES)).copy()
-        for lane in dones.nonzero()[0]:
-            reached[lane] = features.encode(infos[lane]["terminal_observation"], 1)
-        batches.append(Transitions(current, encoding.encode(actions, LANES), reached, lanes))
-        ages.append((ages[-1] + 1) * ~dones)
+        reached = (following := encode(raw, N_ENVS)).copy()
+        for i in dones.nonzero()[0]:
+            reached[i] = encode(infos[i]["terminal_observation"], 1)
+        batches.append(Transitions(current, encoding.encode(actions, N_ENVS), reached, envs))
+        episode_steps.append((episode_steps[-1] + 1) * ~dones)
         positions += [info["position"] for info in infos] if plan else []
         current = following
     env.close()
-    rows, age = Transitions.join(batches), np.concatenate(ages[:-1])
-    return Recording(features, encoding, rows, age, _row(raw, 0), plan, np.array(positions) if plan else None)
+    rows = Transitions.join(batches), np.concatenate(episode_steps[:-1])
+    return Recording(
+        features, encoding, *rows, origin, _row(raw, 0), plan, np.array(positions) if plan else None
+    )
 
 
-def from_npz(path: Path, steps: int) -> Recording:
-    """Arrays `observations` and `actions`, with `next_observations`, or flags at episodes' ends, or both."""
-    obs, actions, reached, ends = _read_npz(path)
-    features, encoding = Features(_space_of(obs, reached)), Features(_space_of(actions), root="action")
+def _from_npz(path: Path, steps: int) -> Recording:
+    paired_by_order, obs, actions, next_obs, episode_steps = read_npz(path)
+    if actions.size == len(actions) and (actions == actions.round()).all():
+        actions = actions.astype(int)  # SB3's buffers keep discrete actions as floats
+    features, encoding = Features(_space_of(obs, next_obs)), Features(_space_of(actions), root="action")
     _check_size(min(steps, len(obs)), features)
-    rows, lanes = _side_by_side(len(obs), steps)
-    before, after = (features.encode(values[rows], len(rows)) for values in (obs, reached))
-    transitions = Transitions(before, encoding.encode(actions[rows], len(rows)), after, lanes)
-    starts = np.flatnonzero(np.append(True, ends[:-1]))
-    age = rows - starts[starts.searchsorted(rows, "right") - 1]
-    return Recording(features, encoding, transitions, age, obs[0])
-
-
-def _read_npz(path: Path) -> tuple[Array, Array, Array, Array]:
-    """Observations, actions, the observations reached, and whether each row is its episode's last."""
-    if not zipfile.is_zipfile(path):
-        raise ValueError(f"{path} is not an .npz file")
-    with np.load(path) as file:
-        keys = {key.lower(): key for key in file}
-        found = {name: file[keys[key]] for name, known in NPZ_KEYS.items() for key in known if key in keys}
-        flags = {key: file[keys[key]].ravel() for key in NPZ_ENDS if key in keys}
-    if not ({"observations", "actions"} <= found.keys() and (flags or "next_observations" in found)):
-        needed = "observations, actions, and next_observations or dones"
-        raise ValueError(f"{path} needs the arrays {needed}; it has {', '.join(keys.values())}")
-    _check_arrays(path, found | flags)
-    obs, actions = np.atleast_1d(found["observations"], found["actions"])
-    ends = np.any([np.zeros(len(obs)), *flags.values()], axis=0)
-    if (reached := found.get("next_observations")) is None:
-        rows = np.flatnonzero(~ends[:-1])
-        obs, actions, reached, ends = obs[rows], actions[rows], obs[rows + 1], ends[rows + 1]
-    check_enough(len(obs))
-    if reached.shape != obs.shape:
-        raise ValueError(f"{path} has observations of shape {obs.shape}, but next ones of {reached.shape}")
-    ends[:-1] |= (obs[1:] != reached[:-1]).any(axis=tuple(range(1, obs.ndim)))
-    return obs, actions, reached, ends
-
-
-def _check_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
-    lengths = {name: len(np.atleast_1d(values)) for name, values in arrays.items()}
-    if len(set(lengths.values())) > 1:
-        raise ValueError(f"the arrays of {path} need one row for each step, but their lengths are {lengths}")
-    for name, values in arrays.items():
-        if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
-            raise ValueError(f"{name} in {path} must hold finite numbers only")
-
-
-def check_enough(rows: int) -> None:
-    if rows < 2048:
-        raise ValueError(f"telling noise from signal takes at least 2,048 transitions, got {rows:,}")
+    (rows, envs), (encode, origin) = _side_by_side(len(obs), steps), _centred(features, obs[0])
+    n = len(rows)
+    batch = Transitions(
+        encode(obs[rows], n), encoding.encode(actions[rows], n), encode(next_obs[rows], n), envs
+    )
+    return Recording(
+        features, encoding, batch, episode_steps[rows], origin, obs[0], paired_by_order=paired_by_order
+    )
 
 
 def _space_of(*arrays: Array) -> spaces.Space:
     """One column of a few whole numbers holds categories."""
-    first, low, high = arrays[0], min(map(np.min, arrays)), max(map(np.max, arrays))
-    if first.dtype.kind in "iu" and first.size == len(first) and int(high) - int(low) < MAX_CATEGORIES:
-        return spaces.Discrete(int(high) - int(low) + 1, start=int(low))
+    first = arrays[0]
+    if first.dtype.kind in "iu" and 0 < first.size == len(first):
+        low, high = int(min(map(np.min, arrays))), int(max(map(np.max, arrays)))
+        if high - low < MAX_CATEGORIES:
+            return spaces.Discrete(high - low + 1, start=low)
     if first.dtype == np.uint8:
         return spaces.Box(0, 255, first.shape[1:], np.uint8)
-    return spaces.Box(-np.inf, np.inf, first.shape[1:] or (1,))
+    return spaces.Box(-np.inf, np.inf, first.shape[1:] or (1,), np.float64)
 
 
 def _side_by_side(length: int, steps: int) -> tuple[Array, Array]:
-    """Up to `steps` rows, from stretches spread evenly over the data, and the lane of each."""
-    depth = min(length, steps) // LANES
-    rows = np.arange(depth)[:, None] + np.arange(LANES) * (length // LANES)
-    return rows.ravel(), np.tile(np.arange(LANES), depth)
+    """Up to `steps` rows, from stretches spread evenly over the data, and the stretch of each."""
+    depth = min(length, steps) // N_ENVS
+    rows = np.arange(depth)[:, None] + np.arange(N_ENVS) * (length // N_ENVS)
+    return rows.ravel(), np.tile(np.arange(N_ENVS), depth)
 
 
-def from_minari(name: str, steps: int, seed: int) -> Recording:
+def _from_minari(name: str, steps: int, seed: int) -> Recording:
     """Episodes drawn from a local data set. Nothing is downloaded."""
     try:
         import minari
@@ -195,15 +227,15 @@ def from_minari(name: str, steps: int, seed: int) -> Recording:
         raise ModuleNotFoundError("reading a data set needs Minari: pip install 'curiogym[minari]'") from None
     dataset = minari.load_dataset(name, download=False)
     features, encoding = Features(dataset.observation_space), Features(dataset.action_space, root="action")
-    check_enough(dataset.total_steps)
     _check_size(min(steps, dataset.total_steps), features)
+    encode, origin = _centred(features, frame := _row(dataset[0].observations, 0))
     batches, total = [], 0
     for episode in dataset.iterate_episodes(np.random.default_rng(seed).permutation(dataset.episode_indices)):
-        obs, n = features.encode(episode.observations, len(episode) + 1), len(episode)
+        obs, n = encode(episode.observations, len(episode) + 1), len(episode)
         batches.append(Transitions(obs[:-1], encoding.encode(episode.actions, n), obs[1:], np.zeros(n, int)))
         if (total := total + n) >= steps:
             break
-    rows, lanes = _side_by_side(total, steps)
-    transitions = replace(Transitions.join(batches)[rows], env=lanes)
-    age = np.concatenate([np.arange(len(batch)) for batch in batches])
-    return Recording(features, encoding, transitions, age[rows], _row(episode.observations, 0))
+    rows, envs = _side_by_side(total, steps)
+    transitions = replace(Transitions.join(batches)[rows], env=envs)
+    episode_steps = np.concatenate([np.arange(len(batch)) for batch in batches])
+    return Recording(features, encoding, transitions, episode_steps[rows], origin, frame)

@@ -2,7 +2,9 @@
 
 import dataclasses
 import os
+import textwrap
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +17,7 @@ from ...curiosity.common.arrays import Array
 from .maps import MapRecorder, world_model
 
 PICTURE_EVERY = 32_768
+"""Env steps between pictures, which cost far more than scalars."""
 # One tag a chart: TensorBoard colours lines by run, so two tags of one run would look alike.
 DASHBOARD = {
     "What does the model see?": {
@@ -38,6 +41,10 @@ DASHBOARD = {
         "Share of time in the bonus": "time/bonus_share",
     },
 }
+
+
+class _AddedOutput(TensorBoardOutputFormat):
+    """The output that the callback adds to a model's logger for the time of one `learn`."""
 
 
 class CuriosityLogger(MapRecorder):
@@ -67,14 +74,15 @@ class CuriosityLogger(MapRecorder):
             raise ValueError(f"every must be at least 1, got {every}")
         super().__init__(axes)
         self.every, self.pictures, self.log_dir, self.settings = every, pictures, log_dir, settings
-        self._figures: list[dict[str, Array]] = []
-        self._own_output: TensorBoardOutputFormat | None = None
+        self._metrics: dict[str, list[Array]] = defaultdict(list)
+        self._folder: str | None = None
 
     def _on_training_start(self) -> None:
         super()._on_training_start()
         if self.curiosity is None:
             raise ValueError("CuriosityLogger found no bonus: wrap the model's env in VecCuriosity")
-        self._writer = self._find_writer()
+        self._metrics.clear()
+        self._writer = self._open_writer()
         self._logged_at = self._drawn_at = self.num_timesteps
         self._clocks = time.perf_counter(), self.curiosity.seconds
         if self._writer is not None:
@@ -85,34 +93,44 @@ class CuriosityLogger(MapRecorder):
             self._writer.add_custom_scalars(layout)
             self._writer.add_text("settings", self._settings_table(), self.num_timesteps)
 
-    def _find_writer(self) -> Any:
+    def _open_writer(self) -> Any:
         outputs = self.logger.output_formats
+        # An interrupted `learn` leaves its output in a logger that was given with `set_logger`.
+        self._close_output()
         for output in outputs:
             if isinstance(output, TensorBoardOutputFormat):
                 return output.writer
         if self.log_dir is None:
             return None
-        if self._own_output is None or not self.num_timesteps:
-            name = type(self.model).__name__
-            number = get_latest_run_id(os.fspath(self.log_dir), name) + 1
-            self._own_output = TensorBoardOutputFormat(os.path.join(self.log_dir, f"{name}_{number}"))
-        outputs.append(self._own_output)
-        return self._own_output.writer
+        if self._folder is None or not self.num_timesteps:
+            # As with `tensorboard_log`, a model that goes on learning goes on in the latest folder.
+            name = self.locals.get("tb_log_name", type(self.model).__name__)
+            latest = get_latest_run_id(os.fspath(self.log_dir), name)
+            number = max(latest, 1) if self.num_timesteps else latest + 1
+            self._folder = os.path.join(self.log_dir, f"{name}_{number}")
+        outputs.append(output := _AddedOutput(self._folder))
+        return output.writer
+
+    def _close_output(self) -> None:
+        for output in [each for each in self.logger.output_formats if isinstance(each, _AddedOutput)]:
+            self.logger.output_formats.remove(output)
+            output.close()
 
     def _settings_table(self) -> str:
         chosen = self.curiosity.settings
         wrapper = {field.name: getattr(chosen, field.name) for field in dataclasses.fields(chosen)}
         shown = self.settings or {"algorithm": type(self.model).__name__, **wrapper}
         # An indented block, so that Markdown leaves the user's values as they are.
-        return "\n".join(f"    {name} = {value!r}" for name, value in shown.items())
+        return textwrap.indent("\n".join(f"{name} = {value!r}" for name, value in shown.items()), "    ")
 
-    def _listen(self, batch: Transitions, figures: dict[str, Array]) -> None:
-        self._batch = batch
-        self._figures.append(figures)
+    def _record(self, batch: Transitions | None) -> None:
+        for name, values in self._latest.metrics.items():
+            self._metrics[name].append(values)
+        if self.pictures:
+            super()._record(batch)
 
     def _on_step(self) -> bool:
-        if self.pictures:
-            super()._on_step()
+        super()._on_step()
         if self.num_timesteps // self.every > self._logged_at // self.every:
             self._log()
         if self.num_timesteps // PICTURE_EVERY > self._drawn_at // PICTURE_EVERY:
@@ -124,16 +142,15 @@ class CuriosityLogger(MapRecorder):
         self._log()
         if self.num_timesteps > self._drawn_at:
             self._draw()
-        if self._writer is not None:
-            self._writer.flush()
+        self._close_output()
 
     def _log(self) -> None:
-        if not self._figures:
+        if not self._metrics:
             return
-        figures = {name: np.concatenate([step[name] for step in self._figures]) for name in self._figures[0]}
-        self._figures.clear()
+        metrics = {name: np.concatenate(steps) for name, steps in self._metrics.items()}
+        self._metrics.clear()
         self._logged_at = step = self.num_timesteps
-        scalars = self._scalars(figures)
+        scalars = self._scalars(metrics)
         for tag, value in scalars.items():
             # The console cuts keys short, and fails if two are then equal.
             self.logger.record(
@@ -143,18 +160,19 @@ class CuriosityLogger(MapRecorder):
             return
         for tag, value in scalars.items():
             self._writer.add_scalar(tag, value, step)
-        for name in sorted(figures.keys() & {"epistemic", "aleatoric", "intrinsic_reward"}):
-            if len(finite := figures[name][np.isfinite(figures[name])].astype(float)):
+        for name in sorted(metrics.keys() & {"epistemic", "aleatoric", "intrinsic_reward"}):
+            if len(finite := metrics[name][np.isfinite(metrics[name])].astype(float)):
                 self._writer.add_histogram(
                     f"histograms/{name}", finite, step, np.histogram_bin_edges(finite, 30)
                 )
+        self._writer.flush()
 
-    def _scalars(self, figures: dict[str, Array]) -> dict[str, float]:
+    def _scalars(self, metrics: dict[str, Array]) -> dict[str, float]:
         curiosity, rewards = self.curiosity, {"task_reward", "intrinsic_reward"}
-        task, intrinsic = figures["task_reward"], figures["intrinsic_reward"]
+        task, intrinsic = metrics["task_reward"], metrics["intrinsic_reward"]
         before, self._clocks = self._clocks, (time.perf_counter(), curiosity.seconds)
         elapsed, in_bonus = np.subtract(self._clocks, before)
-        scalars = {f"curiosity/{name}": figures[name].mean() for name in figures.keys() - rewards} | {
+        scalars = {f"curiosity/{name}": metrics[name].mean() for name in metrics.keys() - rewards} | {
             "reward/task_mean": task.mean(),
             "reward/task_size": np.abs(task).mean(),
             "reward/intrinsic_mean": intrinsic.mean(),
@@ -186,7 +204,8 @@ class CuriosityLogger(MapRecorder):
             latest = self.locals["new_obs"]
             frame = {key: latest[key][0] for key in latest} if isinstance(latest, dict) else latest[0]
             features = self.curiosity.problem.observations
-            drawn = feature_pictures(features, self.grid.noise_per_feature(world), world.masked, frame)
+            drawn = feature_pictures(features, self.grid.aleatoric_per_feature(world), world.masked, frame)
             pictures |= {f"features/{name}": picture for name, picture in drawn.items()}
         for tag, picture in pictures.items():
             self._writer.add_image(tag, picture, self.num_timesteps, dataformats="HWC")
+        self._writer.flush()

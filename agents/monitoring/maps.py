@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 
 from ...curiosity import Curiosity, Transitions, find_curiosity
 from ...curiosity.common.arrays import Array
@@ -18,6 +18,7 @@ from ...envs import FloorPlan, RoomEnv
 from ...envs.room.floor_plan import FLOOR
 
 BINS = 32
+"""The cells along each axis of a map over two features."""
 
 
 def world_model(curiosity: Curiosity | None) -> WorldModel | None:
@@ -27,11 +28,25 @@ def world_model(curiosity: Curiosity | None) -> WorldModel | None:
 
 def floor_plan(env: VecEnv) -> FloorPlan | None:
     """The floor plan, if these envs are our rooms. It has a TV region only if the TV depends on it."""
-    room = env.get_attr("unwrapped", 0)[0] if env.has_attr("plan") else None
+    # Other vector envs, such as SuperSuit's, need not give access to attributes.
+    has_plan = isinstance(env.unwrapped, DummyVecEnv | SubprocVecEnv) and env.has_attr("plan")
+    room = env.get_attr("unwrapped", 0)[0] if has_plan else None
     if not isinstance(room, RoomEnv):
         return None
     plan = room.plan
     return plan if room.tv.kind == "region" else FloorPlan(np.where(plan.noisy, FLOOR, plan.cells))
+
+
+def image_parts(features: Features) -> dict[int, Array]:
+    """For each part that is an image, by its index, the columns of its features; -1 for ignored ones."""
+    columns = np.full(len(features.all_names), -1)
+    columns[features.kept] = np.arange(len(features.kept))
+    by_part = np.split(columns, np.cumsum([part.size for part in features.parts]))
+    return {
+        index: by_part[index].reshape(part.shape)
+        for index, part in enumerate(features.parts)
+        if sum(length > 4 for length in part.shape) >= 2
+    }
 
 
 @dataclass(frozen=True)
@@ -72,7 +87,7 @@ class VisitGrid:
         axes: Without a plan, the two features to map; by default the first two.
     """
 
-    THIN_EVERY = 8192
+    COMPACT_EVERY = 8192
 
     def __init__(
         self, names: Sequence[str], plan: FloorPlan | None = None, axes: Sequence[int] = (0, 1)
@@ -99,10 +114,10 @@ class VisitGrid:
             self._states.append(batch.next_obs)
             self._actions.append(batch.action)
         self._pending += len(positions) // 2 if batch is None else len(batch.env)
-        if self._pending >= self.THIN_EVERY:
-            self.thin()
+        if self._pending >= self.COMPACT_EVERY:
+            self.compact()
 
-    def thin(self) -> None:
+    def compact(self) -> None:
         """Keeps the latest rows of each cell, and shares the cell's visits out among them."""
         if not self._pending:
             return
@@ -135,14 +150,14 @@ class VisitGrid:
     def _uncertainty(self, world: WorldModel, rows: Array) -> tuple[Array, Array]:
         return world.uncertainty(*np.hsplit(rows[:, 2:], [self.size]))
 
-    def noise_per_feature(self, world: WorldModel) -> Array:
+    def aleatoric_per_feature(self, world: WorldModel) -> Array:
         """Each feature's AU, as the RMS over some hundred of the states remembered."""
         spreads = self._uncertainty(world, self.rows[:: len(self.rows) // 256 + 1])[1]
         return np.sqrt(np.square(spreads).mean(0))
 
     def maps(self, world: WorldModel | None) -> Maps:
         """The maps, with EU and AU as `world` sees them now."""
-        self.thin()
+        self.compact()
         cells = self._cells()
 
         def total(values: Array | None) -> Array:
@@ -164,6 +179,15 @@ def _column(features: Features, axis: int | str) -> int:
     return int(named.argmax())
 
 
+class _LatestStep:
+    """A listener that keeps one step. SB3 tells no callback of Ctrl-C, so it must be harmless if left."""
+
+    batch: Transitions | None = None
+
+    def __call__(self, batch: Transitions, metrics: dict[str, Array]) -> None:
+        self.batch, self.metrics = batch, metrics
+
+
 class MapRecorder(BaseCallback):
     """Feeds a `VisitGrid` while an agent learns.
 
@@ -181,7 +205,8 @@ class MapRecorder(BaseCallback):
         self.axes = axes
         self.grid: VisitGrid | None = None
         self.curiosity: Curiosity | None = None
-        self._batch: Transitions | None = None
+        self._latest = _LatestStep()
+        self._recorded: Transitions | None = None
 
     def attach(self, env: VecEnv) -> None:
         """Finds the bonus and the floor plan of `env`, and starts new maps if the bonus is a new one."""
@@ -198,32 +223,32 @@ class MapRecorder(BaseCallback):
 
     def _on_training_start(self) -> None:
         self.attach(self.training_env)
-        if self.curiosity is not None and self._listen not in self.curiosity.listeners:
-            self.curiosity.listeners.append(self._listen)
+        if self.curiosity is not None:
+            listeners = self.curiosity.listeners
+            self._latest = next((each for each in listeners if isinstance(each, _LatestStep)), _LatestStep())
+            listeners[:] = [*(each for each in listeners if each is not self._latest), self._latest]
+            self._recorded = self._latest.batch
 
     def update_locals(self, locals_: dict[str, Any]) -> None:
         self.locals = locals_  # SB3 would copy them at every step
 
-    def _listen(self, batch: Transitions, figures: dict[str, Array]) -> None:
-        self._batch = batch
-
     def _on_step(self) -> bool:
-        grid, batch, self._batch = self.grid, self._batch, None
-        if grid is None or (batch is None and self.curiosity is not None):
-            return True
-        positions: list[float] = []
-        if grid.plan is not None:
-            infos = self.locals["infos"]
-            for info in (
-                infos if batch is None or len(batch.env) == len(infos) else [infos[i] for i in batch.env]
-            ):
-                positions += info["position"]
-        grid.add(batch, positions)
+        if self.curiosity is None or self._latest.batch is not self._recorded:
+            self._recorded = self._latest.batch
+            self._record(self._recorded)
         return True
 
+    def _record(self, batch: Transitions | None) -> None:
+        if self.grid is None:
+            return
+        infos = self.locals["infos"] if self.grid.plan else []
+        if infos and batch is not None and len(batch.env) < len(infos):
+            infos = [infos[env] for env in batch.env]
+        self.grid.add(batch, [value for info in infos for value in info["position"]])
+
     def _on_training_end(self) -> None:
-        if self.curiosity is not None:
-            self.curiosity.listeners.remove(self._listen)
+        if self.curiosity is not None and self._latest in self.curiosity.listeners:
+            self.curiosity.listeners.remove(self._latest)
 
     def maps(self) -> Maps | None:
         """The maps of all steps so far."""

@@ -1,7 +1,6 @@
 """Quick pictures, for TensorBoard. A matplotlib figure would cost as much as 2,000 training steps."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from ...curiosity.common.arrays import Array
 from ...curiosity.encoding.features import Features, Part
 from ...envs.room.floor_plan import WALL
 from ...envs.room.rendering import COLOURS
-from .maps import Maps
+from .maps import Maps, image_parts
 
 SIDE = 350  # TensorBoard's cards, in which text of any other width is blurred
 CAPTION = 18
@@ -74,25 +73,11 @@ def map_pictures(maps: Maps) -> dict[str, Array]:
     return pictures
 
 
-def plane(values: Array, reduce: Callable[..., Array]) -> Array:
+def _plane(values: Array, reduce: Callable[..., Array]) -> Array:
     """An image without its colour and frame axes, which are taken to be the shortest."""
     while values.ndim > 2:
         values = reduce(values, axis=int(np.argmin(values.shape)))
     return values
-
-
-def image_parts(features: Features) -> dict[int, Array]:
-    """For each part that is an image, by its index, the columns of its features; -1 for ignored ones."""
-    columns = np.full(len(features.all_names), -1)
-    columns[features.kept] = np.arange(len(features.kept))
-    ends = np.cumsum([math.prod(part.shape) for part in features.parts])
-    return {
-        index: part_columns.reshape(part.shape)
-        for index, (part, part_columns) in enumerate(
-            zip(features.parts, np.split(columns, ends[:-1]), strict=True)
-        )
-        if sum(length > 4 for length in part.shape) >= 2
-    }
 
 
 def image_of(observation: Any, part: Part) -> Array:
@@ -106,12 +91,17 @@ def image_of(observation: Any, part: Part) -> Array:
 
 def overlay(frame: Array, values: Array) -> Array:
     """The frame in grey, tinted red where `values`, in [0, 1] on a grid of any size, is high."""
-    grey = plane(np.asarray(frame, float), np.mean)
+    grey = _plane(np.asarray(frame, float), np.mean)
     grey = 90 + 165 * (grey - grey.min()) / (np.ptp(grey) or 1)
-    grid = Image.fromarray(plane(values, np.max).astype(np.float32))
+    grid = Image.fromarray(_plane(values, np.max).astype(np.float32))
     strength = np.asarray(grid.resize(grey.shape[::-1], Image.Resampling.NEAREST))[..., None]
     red = np.array(ImageColor.getrgb(MASKED))
     return (grey[..., None] + 0.75 * strength * (red - grey[..., None])).astype(np.uint8)
+
+
+def noisiest(noise: Array, masked: Array) -> Array:
+    """The indices of the features that a bar chart has room for: masked ones first, then by noise."""
+    return np.sort(np.lexsort((-noise, ~masked))[:MAX_BARS])
 
 
 def feature_pictures(features: Features, aleatoric: Array, masked: Array, frame: Any) -> dict[str, Array]:
@@ -125,9 +115,9 @@ def feature_pictures(features: Features, aleatoric: Array, masked: Array, frame:
         pictures[f"{name}_aleatoric"] = _captioned(overlay(image, spread / top), f"reddest AU {top:.3g}")
         pictures[f"{name}_mask"] = _captioned(overlay(image, hidden), f"{hidden.sum()} features masked")
     if len(rest := np.flatnonzero(listed[:-1])):
-        shown = np.sort(rest[np.lexsort((-aleatoric[rest], ~masked[rest]))[:MAX_BARS]])
+        shown = rest[noisiest(aleatoric[rest], masked[rest])]
         pictures["aleatoric_and_mask"] = _bars(
-            [features.names[i] for i in shown], aleatoric[shown], masked[shown]
+            [features.names[i].replace("\n", " ") for i in shown], aleatoric[shown], masked[shown]
         )
     return pictures
 

@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -7,11 +8,14 @@ import pytest
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import configure
+from stable_baselines3.common.vec_env import VecEnvWrapper
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from toy_tasks import Script
 
 from curiogym.agents import CuriosityLogger
+from curiogym.agents.pictures import maps_figure
 from curiogym.curiosity import CuriosityWrapper, VecCuriosity
 
 
@@ -24,9 +28,28 @@ class Infos(BaseCallback):
         return True
 
 
+class Interrupt(BaseCallback):
+    def _on_step(self):
+        if self.num_timesteps == 100:
+            raise KeyboardInterrupt
+        return True
+
+
+class Opaque(VecEnvWrapper):
+    """Like SuperSuit's vector envs, it is not SB3's own underneath, and shows no attributes of its envs."""
+
+    unwrapped = has_attr = None
+
+    def reset(self):
+        return self.venv.reset()
+
+    def step_wait(self):
+        return self.venv.step_wait()
+
+
 def events(folder):
-    (file,) = folder.rglob("events.*")
-    return EventAccumulator(str(file), {"histograms": 0}).Reload()
+    (run,) = {file.parent for file in folder.rglob("events.*")}
+    return EventAccumulator(str(run), {"histograms": 0}).Reload()
 
 
 def stock_ppo(env, policy="MlpPolicy", **options):
@@ -44,7 +67,7 @@ def test_the_event_file_matches_the_infos(tmp_path):
     expected = {
         "curiosity/epistemic": last["epistemic"].mean(),
         "curiosity/aleatoric": last["aleatoric"].mean(),
-        "curiosity/masked_share": env.curiosity.bonus.world.mask.masked.mean(),
+        "curiosity/masked_share": env.curiosity.bonus.world.masked.mean(),
         "reward/task_mean": 0.25,
         "reward/intrinsic_mean": last["intrinsic_reward"].mean(),
         "reward/intrinsic_to_task": np.abs(last["intrinsic_reward"]).mean() / 0.25,
@@ -116,11 +139,55 @@ def test_maps_take_any_two_features_and_go_on_over_several_calls():
     assert logger.maps().visits.sum() == pytest.approx(256)
 
 
+def test_instalments_share_a_folder_and_a_new_start_gets_its_own(tmp_path):
+    model = stock_ppo(VecCuriosity(make_vec_env(Script, 1), seed=0))
+    for reset in False, False, True:
+        logger = CuriosityLogger(pictures=False, log_dir=tmp_path)
+        model.learn(64, logger, tb_log_name="mine", reset_num_timesteps=reset)
+    logged = {run.name: events(run).Scalars("reward/weight") for run in tmp_path.iterdir()}
+    assert {name: [e.step for e in each] for name, each in logged.items()} == {
+        "mine_1": [64, 128],
+        "mine_2": [64],
+    }
+
+
+@pytest.mark.parametrize("same_logger", [True, False])
+def test_an_interrupted_learn_keeps_its_log_and_spoils_nothing(tmp_path, same_logger):
+    env, logger = VecCuriosity(make_vec_env(Script, 1), seed=0), CuriosityLogger(64, False, log_dir=tmp_path)
+    (model := stock_ppo(env)).set_logger(configure(str(tmp_path / "own"), ["csv"]))
+    with pytest.raises(KeyboardInterrupt):
+        model.learn(128, [logger, Interrupt()])
+    assert [event.step for event in events(tmp_path).Scalars("reward/weight")] == [64]
+    evaluate_policy(model, env, 20)
+    assert len(pickle.dumps(env.curiosity.listeners)) < 2000
+    model.learn(64, logger if same_logger else CuriosityLogger(64, False, log_dir=tmp_path))
+    assert events(tmp_path / "PPO_2").Histograms("histograms/epistemic")[0].histogram_value.num == 64
+    assert not env.curiosity.listeners
+    assert len(model.logger.output_formats) == 1
+
+
+def test_a_vector_env_need_not_show_its_attributes(tmp_path):
+    stock_ppo(VecCuriosity(Opaque(make_vec_env(Script, 1)))).learn(64, CuriosityLogger(log_dir=tmp_path))
+    assert "maps/visits" in events(tmp_path).Tags()["images"]
+
+
+def test_keys_and_titles_are_drawn_as_typed(tmp_path):
+    env, key = Script(), "$x^$ \u03b8\n_"
+    env = gym.wrappers.TransformObservation(
+        env, lambda obs: {key: obs}, gym.spaces.Dict({key: env.observation_space})
+    )
+    logger = CuriosityLogger(log_dir=tmp_path)
+    stock_ppo(gym.wrappers.FlattenObservation(CuriosityWrapper(env, seed=0))).learn(64, logger)
+    (figure := maps_figure(logger.maps(), "$x^$ " * 40)).savefig(tmp_path / "maps.png", dpi=30)
+    assert figure.axes[0].get_xlabel() == f"{key}[0]"
+
+
 def test_an_env_without_a_bonus_is_refused():
     with pytest.raises(ValueError, match="VecCuriosity"):
         stock_ppo("CartPole-v1").learn(64, CuriosityLogger())
 
 
+@pytest.mark.slow
 def test_the_package_imports_without_the_plotting_libraries():
     blocked = (
         "import sys; sys.modules.update(dict.fromkeys(['matplotlib', 'PIL', 'tensorboard', 'minigrid']))"
