@@ -10,6 +10,7 @@ from .replay import (
     RescoringNStepReplayBuffer,
     RescoringReplayBuffer,
 )
+from .runs.evaluation import Evaluation, evaluate_run
 from .runs.folder import RunFolder, RunResult
 from .runs.settings import RunSettings
 from .runs.sweeps import Outcome, sweep
@@ -19,6 +20,7 @@ from .sb3.algorithms import make_agent
 __all__ = [
     "CuriosityLogger",
     "CuriousHerReplayBuffer",
+    "Evaluation",
     "Findings",
     "InspectSettings",
     "Maps",
@@ -30,6 +32,7 @@ __all__ = [
     "RunResult",
     "RunSettings",
     "Thresholds",
+    "evaluate_run",
     "inspect_env",
     "load_run",
     "make_agent",

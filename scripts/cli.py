@@ -37,12 +37,7 @@ def usage() -> str:
     )
 
 
-def _run(arguments: list[str]) -> None:
-    words = 2 if " ".join(arguments[:2]) in COMMANDS else 1
-    if (name := " ".join(arguments[:words])) not in COMMANDS:
-        nearest = difflib.get_close_matches(name, COMMANDS, n=1)
-        hint = f"did you mean {nearest[0]!r}?" if nearest else "see curiogym --help"
-        raise ValueError(f"unknown command {name!r}; {hint}")
+def _run(name: str, arguments: list[str]) -> None:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # finds a user's `module:Class`, and shadows nothing
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
@@ -54,11 +49,13 @@ def _run(arguments: list[str]) -> None:
     torch.set_num_threads(1)  # the networks are small: more threads only wait for each other
     command = importlib.import_module(f".{COMMANDS[name][0]}", __package__).main
     settings_class = next(iter(get_type_hints(command).values()))
-    command(parse(settings_class, arguments[words:], f"curiogym {name}"))
+    command(parse(settings_class, arguments, f"curiogym {name}"))
 
 
 def _one_line(error: Exception) -> str:
-    message = " ".join(str(error).split())
+    from ..agents.runs.workers import one_line
+
+    message = one_line(error)
     expected = isinstance(error, ValueError | OSError | ImportError)
     return message if expected and message else f"{type(error).__name__}: {message}"
 
@@ -72,8 +69,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments[0] == "--version":
         print(importlib.import_module("importlib.metadata").version("curiogym"))
         return 0
+    words = 2 if " ".join(arguments[:2]) in COMMANDS else 1
+    if (name := " ".join(arguments[:words])) not in COMMANDS:
+        nearest = difflib.get_close_matches(name, COMMANDS, n=1)
+        hint = f"did you mean {nearest[0]!r}?" if nearest else "see curiogym --help"
+        print(f"curiogym: error: unknown command {name!r}; {hint}", file=sys.stderr)
+        return 1
     try:
-        _run(arguments)
+        _run(name, arguments[words:])
     except KeyboardInterrupt:
         print("curiogym: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT

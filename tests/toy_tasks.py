@@ -1,6 +1,7 @@
 """Tiny envs, bonuses and callbacks with known answers. Tests name them as a user would: `toy_tasks:Name`."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -44,6 +45,18 @@ class SilentFailure(gym.Wrapper):
     def step(self, action):
         *outcome, info = self.env.step(action)
         return *outcome, {key: value for key, value in info.items() if value}
+
+
+class Succeed(gym.Wrapper):
+    def step(self, action):
+        *outcome, info = self.env.step(action)
+        return *outcome, info | {"success": 1.0}
+
+
+class PayFromFile(gym.Wrapper):
+    def __init__(self, env, path):
+        super().__init__(env)
+        env.unwrapped.pay = float(Path(path).read_text())
 
 
 class Suspects(gym.Env):
@@ -102,6 +115,28 @@ class Rare(Bonus):
 class Crash(BaseCallback):
     def _on_step(self):
         os._exit(9)
+
+
+class Interrupt(BaseCallback):
+    """Presses Ctrl-C at step `at`."""
+
+    def __init__(self, at):
+        super().__init__()
+        self.at = at
+
+    def _on_step(self):
+        if self.num_timesteps == self.at:
+            signal.raise_signal(signal.SIGINT)
+        return True
+
+
+class Mark(BaseCallback):
+    """Leaves its process id in the current folder."""
+
+    def _on_step(self):
+        if self.n_calls == 1:
+            Path(f"{os.getpid()}.worker").touch()
+        return True
 
 
 class Hold(BaseCallback):

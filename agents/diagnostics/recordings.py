@@ -21,7 +21,7 @@ from ..monitoring.maps import floor_plan, world_model
 from ..runs.folder import RunFolder
 from ..runs.settings import RunSettings
 from ..runs.tasks import make_envs
-from ..runs.training import Run, _global_generators_kept, load_run
+from ..runs.training import Run, global_generators_kept, load_run
 from .npz import read_npz
 from .settings import InspectSettings
 
@@ -148,8 +148,8 @@ def _load_untrusted(folder: RunFolder) -> Run:
         raise ValueError(f"{folder.path} would run {', '.join(named)}; pass --trust if you trust that code")
     if folder.checkpoint is None:
         raise ValueError(f"{folder.path} has no checkpoint")
-    with _global_generators_kept():
-        run = Run(settings)
+    with global_generators_kept():
+        run = Run(folder.with_kept_files(settings))
     run.model.set_parameters(str(folder.checkpoint / "agent.zip"))
     if run.curiosity is not None:
         run.curiosity.load(folder.checkpoint / "curiosity.pt")

@@ -1,10 +1,12 @@
 """The folder of a run: its settings, results and checkpoint. docs/run-folder.md gives the format."""
 
+import filecmp
+import hashlib
 import json
 import os
 import platform
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -13,11 +15,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ...curiosity.common.files import atomic_write
+from ...curiosity.common.migration import upgrade_run
 from ..monitoring.maps import Maps
 from .metrics import Metrics
 from .settings import RunSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LIBRARIES = ("curiogym", "gymnasium", "numpy", "stable-baselines3", "torch")
 
 
@@ -49,21 +53,22 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
-def _sync(path: Path) -> None:
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
+def digest(*parts: bytes) -> str:
+    """A short hash."""
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:10]
 
 
-def _replace(path: Path, write: Callable[[Path], object]) -> None:
-    """Even after a power cut, `path` holds the old file or the new one."""
-    write(partial := path.with_name(f".partial.{path.name}"))
-    _sync(partial)
-    partial.replace(path)
+def input_files(settings: RunSettings) -> list[str]:
+    """The existing files that the arguments of the env and its wrappers name."""
+    values: list[Any] = []
+    settings.map_env_arguments(values.append)
+    return [os.fspath(value) for value in values if isinstance(value, str | Path) and os.path.isfile(value)]
 
 
 def write_json(path: Path, contents: Any) -> None:
     """Writes atomically."""
-    _replace(path, lambda partial: partial.write_text(json.dumps(contents, indent=1), encoding="utf-8"))
+    with atomic_write(path) as partial:
+        partial.write_text(json.dumps(contents, indent=1), encoding="utf-8")
 
 
 def read_json(path: Path) -> Any:
@@ -102,14 +107,43 @@ class RunFolder:
     def settings(self) -> RunSettings:
         if not (self.path / "run.json").is_file():
             raise FileNotFoundError(f"{self.path} is not a run: it has no run.json")
-        saved = read_json(self.path / "run.json")
-        if not isinstance(saved, dict) or saved.get("format_version") != FORMAT_VERSION:
-            raise ValueError(f"{self.path / 'run.json'} does not have format version {FORMAT_VERSION}")
-        return RunSettings.from_dict(saved["settings"])
+        match upgrade_run(read_json(self.path / "run.json")):
+            case {"format_version": int(found)} if found > FORMAT_VERSION:
+                raise ValueError(
+                    f"{self.path} has format version {found}, but this curiogym reads up to "
+                    f"{FORMAT_VERSION}; upgrade curiogym"
+                )
+            case {"format_version": int(), "settings": dict(settings)}:
+                return RunSettings.from_dict(settings)
+        raise ValueError(f"{self.path / 'run.json'} is damaged: it lacks the format version or the settings")
+
+    def keep_files(self, paths: list[str]) -> None:
+        """Copies a run's `input_files` into its folder."""
+        for path in paths:
+            (copy := self._copy_of(path)).parent.mkdir(parents=True, exist_ok=True)
+            with atomic_write(copy) as partial:
+                shutil.copyfile(path, partial)
+
+    def with_kept_files(self, settings: RunSettings) -> RunSettings:
+        """`settings` with the run's own copy in place of each file that has since moved or changed."""
+
+        def locate(value: Any) -> Any:
+            if not (isinstance(value, str) and os.path.isfile(copy := self._copy_of(value))):
+                return value
+            # The original is better while it lasts, as it may include files that lie beside it.
+            return (
+                value if os.path.isfile(value) and filecmp.cmp(value, copy, False) else str(copy.absolute())
+            )
+
+        return settings.map_env_arguments(locate)
+
+    def _copy_of(self, path: str) -> Path:
+        return self.path / "files" / digest(path.encode(errors="replace")) / Path(path).name
 
     def write_result(self, result: RunResult) -> None:
         if result.maps is not None:
-            _replace(self.path / "maps.npz", result.maps.save)
+            with atomic_write(self.path / "maps.npz") as partial:
+                result.maps.save(partial)
         names = "finished", "final", "masked_features", "curve"
         write_json(self.path / "metrics.json", {name: getattr(result, name) for name in names})
 
@@ -136,8 +170,9 @@ class RunFolder:
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
         yield partial
-        for file in partial.iterdir():
-            _sync(file)
+        for path in partial.iterdir():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
         latest = partial.rename(partial.with_name(str(steps)))
         for older in set(self._checkpoints()) - {latest}:
             shutil.rmtree(older)

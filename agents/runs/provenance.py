@@ -2,25 +2,19 @@
 
 import ast
 import functools
-import hashlib
 import importlib.util
-import os
+import json
 import re
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
-from .folder import versions
+from .folder import digest, input_files, versions
+from .literals import IMPORT_PATH, map_leaves
 from .settings import RunSettings
 from .tasks import import_env
 
 OUR_PACKAGES = ("agents", "curiosity", "envs")
 PACKAGE = __name__.partition(".")[0]
-
-
-def digest(parts: Iterable[bytes]) -> str:
-    """A short hash."""
-    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:10]
 
 
 def _module_files(name: str) -> dict[str, Path]:
@@ -39,7 +33,7 @@ def our_code() -> str:
     """A hash of curiogym's own training code and of the libraries' versions."""
     files = {k: file for name in OUR_PACKAGES for k, file in _module_files(f"{PACKAGE}.{name}").items()}
     releases = [release.partition("+")[0] for name, release in versions().items() if name != "python"]
-    return digest([repr(releases).encode(), *(files[name].read_bytes() for name in sorted(files))])
+    return digest(repr(releases).encode(), *(files[name].read_bytes() for name in sorted(files)))
 
 
 def _is_library(name: str) -> bool:
@@ -64,21 +58,22 @@ def _imports(source: bytes) -> list[str]:
 
 
 def named_files(settings: RunSettings) -> dict[str, Path]:
-    """The modules that the settings name, the user's modules that those import, and files in `env_kwargs`.
+    """The modules that the settings name, the user's modules that those import, and the `input_files`.
 
     The key is a relative path for what a worker on another machine lacks, and an absolute one otherwise.
     """
     spec = import_env(settings.env)
     entry_point = spec.entry_point if spec and isinstance(spec.entry_point, str) else ""
     bonuses = re.split("[+*]", settings.bonus)
-    calls = [settings.env, entry_point, *bonuses, *settings.wrappers, *settings.callbacks]
-    pending = [call.partition(":")[0].strip() for call in calls if ":" in call]
+    values: list[object] = []
+    map_leaves(values.append, json.loads(settings.to_json())["algorithm_kwargs"])
+    classes = [value for value in values if isinstance(value, str) and IMPORT_PATH.fullmatch(value)]
+    calls = [settings.env, entry_point, *bonuses, *classes, *settings.wrappers, *settings.callbacks]
+    pending = [call.partition(":")[0].strip(" (") for call in calls if ":" in call]
     pending = [name for name in pending if name != "__main__"]  # it has no spec to find
     installed = [importlib.util.find_spec(name) for name in pending if _is_library(name.partition(".")[0])]
-    paths = [*(module.origin for module in installed if module), *settings.env_kwargs.values()]
-    files = {
-        os.fspath(path): Path(path) for path in paths if isinstance(path, str | Path) and os.path.isfile(path)
-    }
+    sources = [module.origin for module in installed if module and module.origin and module.has_location]
+    files = {path: Path(path) for path in (*sources, *input_files(settings))}
     seen = set()
     while pending:
         if (name := pending.pop().partition(".")[0]) not in seen and not _is_library(name):

@@ -1,24 +1,27 @@
 """Everything that decides a training run, defined once for flags, TOML files and Python."""
 
-import ast
 import dataclasses
 import inspect
 import json
-import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pkgutil import resolve_name
+from collections.abc import Callable, Mapping
+from dataclasses import field
 from typing import Any, Literal, Self
+
+import pydantic
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ...curiosity import BONUSES
 from ...curiosity.common.names import look_up
 from ...curiosity.core.settings import Settings
 from ...envs import TVS, NoisyTV
 from ..sb3.algorithms import algorithm_class
+from .literals import IMPORT_PATH, Call, build, decode, encode, map_leaves, resolve
+
+_WORDS_FOR_FALSE = ("false", "f", "no", "n", "off", "none", "0", "disabled")  # Python takes them for true
 
 
-@dataclass(frozen=True)
+@pydantic.dataclasses.dataclass(frozen=True, config=pydantic.ConfigDict(extra="forbid"))
 class RunSettings:
     """One training run.
 
@@ -28,12 +31,12 @@ class RunSettings:
         wrappers: Env wrappers, innermost first, as `module:Class` or `module:Class(key=value)`.
         tv: A kind of TV to add around the wrappers, with `NoisyTV`.
         tv_kwargs: Further arguments of `NoisyTV`.
-        success_return: An episode succeeds if its task return reaches this. By default `is_success` in
-            the last `info` decides.
+        success_return: An episode succeeds if its task return reaches this. By default `is_success` or
+            `success` in the last `info` decides.
         bonus: A key of `BONUSES`, `module:Class`, a formula of those, or `none`.
         curiosity: Further arguments of `VecCuriosity`, such as `weight` or `mask`.
         algorithm: The name that `make_agent` gets.
-        algorithm_kwargs: Arguments of the algorithm's constructor.
+        algorithm_kwargs: Arguments of the algorithm's constructor. A class or function is `module:name`.
         policy: Our policy, or the one that SB3 would use.
         normalize_observations: Whether the agent sees its observations through `VecNormalize`.
         callbacks: SB3 callbacks, written like the wrappers.
@@ -60,31 +63,38 @@ class RunSettings:
     policy: Literal["tuned", "stock"] = "tuned"
     normalize_observations: bool = False
     callbacks: tuple[str, ...] = ()
-    n_envs: int = 16
-    steps: int = 100_000
-    seed: int = 0
+    n_envs: PositiveInt = 16
+    steps: PositiveInt = 100_000
+    seed: NonNegativeInt = 0
     stop_when_solved: bool = False
     tensorboard: bool = True
     pictures: bool = True
     checkpoints: bool = True
-    checkpoint_seconds: float = 60.0
+    checkpoint_seconds: NonNegativeFloat = 60.0
+
+    @pydantic.field_validator(
+        "success_return", "n_envs", "steps", "seed", "checkpoint_seconds", mode="before"
+    )
+    @classmethod
+    def _no_bool(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            raise ValueError(f"expected a number, got {value}")
+        return value
 
     def __post_init__(self) -> None:
-        for setting in dataclasses.fields(self):
-            _check_type(setting, getattr(self, setting.name))
-        for name, least in ("n_envs", 1), ("steps", 1), ("seed", 0), ("checkpoint_seconds", 0):
-            if not getattr(self, name) >= least:
-                raise ValueError(f"{name} must be at least {least}, got {getattr(self, name)}")
+        for call in (*self.wrappers, *self.callbacks):
+            Call.parse(call)
         if self.bonus != "none" and re.fullmatch(r"[\w-]*", self.bonus):
             look_up("bonus", self.bonus, {"none": None, **BONUSES})
         if self.tv is not None:
             look_up("tv", self.tv, dict.fromkeys(TVS))
-        look_up("policy", self.policy, dict.fromkeys(("tuned", "stock")))
         check_keywords(self.algorithm, self.algorithm_kwargs, algorithm_class(self.algorithm), "rescore")
         check_keywords("NoisyTV", self.tv_kwargs, NoisyTV.__init__)
         Settings.of(self.curiosity)
         if "bonus" in self.curiosity:
             raise ValueError("bonus is a setting of its own, not a key of curiosity")
+        if self.curiosity and self.bonus == "none":
+            raise ValueError(f"curiosity.{min(self.curiosity)} needs a bonus, but bonus is none")
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
@@ -92,60 +102,74 @@ class RunSettings:
         return cls().changed(values)
 
     def changed(self, values: Mapping[str, Any]) -> Self:
-        """A copy with these values. Tables are merged, and `curiosity.weight` names one key of a table."""
-        merged = dataclasses.asdict(self)
+        """A copy with these values. Tables are merged, and `curiosity.weight` names one key of a table.
+
+        Changing the bonus to `none` leaves the earlier `curiosity` behind.
+        """
+        current = dataclasses.asdict(self)
+        if values.get("bonus") == "none":
+            current["curiosity"] = {}
         for path, value in values.items():
             name, *keys = path.split(".")
             for key in reversed(keys):
                 value = {key: value}
-            value = _merge(look_up("setting", name, merged), value)
-            merged[name] = tuple(value) if isinstance(value, list) else value
-        return type(self)(**merged)
+            current[name] = merge(look_up("setting", name, current), decode(value))
+        return type(self)(**current)
 
     def to_json(self) -> str:
         """The settings as text that does not depend on the order of keys."""
-        try:
-            return json.dumps(dataclasses.asdict(self), sort_keys=True, default=os.fspath)
-        except TypeError as error:
-            raise ValueError(f"a saved run's settings must be plain values: {error}") from None
+        values = dataclasses.asdict(self) | {"wrappers": [*self.wrappers], "callbacks": [*self.callbacks]}
+        values["algorithm_kwargs"] = map_leaves(_to_import_path, self.algorithm_kwargs)
+        return json.dumps(encode(values), sort_keys=True, default=_refuse)
+
+    def agent_kwargs(self) -> dict[str, Any]:
+        """The keyword arguments of `make_agent`, with each `module:name` imported."""
+        kwargs = {"seed": self.seed} | map_leaves(_from_import_path, self.algorithm_kwargs)
+        if isinstance(kwargs.get("train_freq"), list):  # SB3 insists on a tuple, which TOML lacks
+            kwargs["train_freq"] = tuple(kwargs["train_freq"])
+        return kwargs
+
+    def map_env_arguments(self, function: Callable[[Any], Any]) -> Self:
+        """A copy with `function` applied to each value that the env or a wrapper gets."""
+        wrappers = []
+        for text in self.wrappers:
+            call = Call.parse(text)
+            mapped = Call(call.name, *map_leaves(function, [call.args, call.kwargs]))
+            wrappers.append(text if mapped == call else str(mapped))
+        env_kwargs = map_leaves(function, self.env_kwargs)
+        return dataclasses.replace(self, env_kwargs=env_kwargs, wrappers=tuple(wrappers))
 
 
 def check_keywords(owner: str, given: Mapping[str, Any], function: Any, *others: str) -> None:
-    """Raises `ValueError`, with the nearest valid name, for a keyword that `function` does not take."""
+    """Raises `ValueError` for a keyword that `function` does not take, and for text in place of a bool."""
     parameters = inspect.signature(function).parameters
-    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for name in given:
+    for name, value in given.items():
+        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
             look_up(f"{owner} argument", name, dict.fromkeys([*parameters, *others]))
+        is_bool = name in parameters and isinstance(parameters[name].default, bool)
+        if is_bool and isinstance(value, str) and value.lower() in _WORDS_FOR_FALSE:
+            raise ValueError(f"{owner} argument {name} must be true or false, got the text {value!r}")
 
 
-def _merge(old: Any, new: Any) -> Any:
+def merge(old: Any, new: Any) -> Any:
+    """`new` laid over `old`, key by key where both are dicts."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
-    return old | {key: _merge(old.get(key), value) for key, value in new.items()}
+    return old | {key: merge(old.get(key), value) for key, value in new.items()}
 
 
-def _check_type(setting: dataclasses.Field, value: Any) -> None:
-    kinds: dict[Any, tuple[Any, str]] = {
-        int: (int, "a whole number"),
-        bool: (bool, "true or false"),
-        float: (int | float, "a number"),
-        float | None: (int | float | None, "a number"),
-        str | None: (str | None, "a string"),
-        dict[str, Any]: (dict, "a table"),
-        tuple[str, ...]: (tuple | list, "a list of strings"),
-    }
-    kind, description = kinds.get(setting.type, (str, "a string"))
-    if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
-        raise ValueError(f"{setting.name} must be {description}, got {value!r}")
+def _to_import_path(value: Any) -> Any:
+    if inspect.isclass(value) or inspect.isfunction(value):
+        path = f"{value.__module__}:{value.__qualname__}"
+        return path if IMPORT_PATH.fullmatch(path) else value  # a lambda or a local class has none
+    return value
 
 
-def build(call: str, *arguments: Any) -> Any:
-    """Calls `module:name` or `module:name(key=value)`, whose values are Python literals."""
-    name, bracket, rest = call.partition("(")
-    try:
-        parsed: Any = ast.parse(f"f({rest if bracket else ')'}", mode="eval").body
-        literals = [ast.literal_eval(value) for value in parsed.args]
-        keywords = {keyword.arg: ast.literal_eval(keyword.value) for keyword in parsed.keywords}
-    except (SyntaxError, ValueError, AttributeError):
-        raise ValueError(f"expected module:Class or module:Class(key=literal), got {call!r}") from None
-    return resolve_name(name.strip())(*arguments, *literals, **keywords)
+def _from_import_path(value: Any) -> Any:
+    if isinstance(value, str) and IMPORT_PATH.fullmatch(value):
+        return build(value) if "(" in value else resolve(value)
+    return value
+
+
+def _refuse(value: Any) -> None:
+    raise ValueError(f"a saved run's settings must be plain values, got {value!r}")

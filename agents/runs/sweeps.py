@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from . import workers as pools
-from .folder import RunFolder, RunResult
-from .provenance import digest, named_files, our_code
+from .folder import RunFolder, RunResult, digest
+from .provenance import named_files, our_code
 from .settings import RunSettings
 from .training import train
 from .workers import Failure
@@ -68,7 +68,7 @@ def sweep(
         runs: What to train.
         folder: Gets one run folder for each.
         workers: The number of local processes, each on one torch thread; 0 trains in this process.
-        ray: The address of a Ray cluster to use instead.
+        ray: The address of a Ray cluster to use instead. `auto` also takes a connection that is open.
         ignore_code_changes: Whether a run of the same settings with older code counts as finished.
         on_outcome: Called as each run ends or is found.
 
@@ -111,17 +111,26 @@ def sweep(
 
 def _run_folder(root: Path, settings: RunSettings, code: str, files: dict[str, Path], any_code: bool) -> Path:
     """Named by a hash of the settings and one of the code. With `any_code`, the latest such one will do."""
-    stem = f"{run_name(settings)}-{digest([settings.to_json().encode()])}"
-    path = root / f"{stem}-{digest([code.encode(), *(files[name].read_bytes() for name in sorted(files))])}"
+    name, sources = run_name(settings), (files[key].read_bytes() for key in sorted(files))
+    stem = f"{name}-{digest(settings.to_json().encode())}"
+    path = root / f"{stem}-{digest(code.encode(), *sources)}"
+
+    def has_settings(folder: Path) -> bool:
+        """An older release may have hashed the same settings differently."""
+        return (
+            folder.name.startswith(stem)
+            or pools.attempt(lambda at: RunFolder(at).settings, folder) == settings
+        )
+
     if any_code and not path.exists():
-        return max(root.glob(f"{stem}-*"), key=os.path.getmtime, default=path)
+        return max(filter(has_settings, root.glob(f"{name}-*")), key=os.path.getmtime, default=path)
     return path
 
 
 def _execute(jobs: list, workers: int, ray: str | None, files: dict[str, Path]) -> Iterator[tuple[int, Any]]:
     if ray is not None and jobs:
         return pools.on_ray(_job, jobs, ray, files)
-    if workers:
+    if workers and jobs:
         return pools.on_processes(_job, jobs, workers)
     return ((index, pools.attempt(_job, job)) for index, job in enumerate(jobs))
 

@@ -10,10 +10,12 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from ...envs import NoisyTV
 from ..sb3.adapters import adapt
-from .settings import RunSettings, build, check_keywords
+from .literals import build
+from .settings import RunSettings, check_keywords
 
 MINIGRID_PREFIXES = ("MiniGrid-", "BabyAI-")
 MINIGRID_LARGEST_CODE = 10
+SUCCESS_KEYS = ("is_success", "success")  # SB3's and Meta-World's
 
 
 class MiniGridView(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -49,8 +51,9 @@ def import_env(env_id: str) -> gym.envs.registration.EnvSpec | None:
 def make_env(settings: RunSettings, **env_kwargs: Any) -> gym.Env:
     """One env of the run, without the bonus. `env_kwargs` win over those of the settings."""
     spec = import_env(settings.env)
-    if spec is not None and isinstance(spec.entry_point, str) and settings.env_kwargs:
-        creator = gym.envs.registration.load_env_creator(spec.entry_point)
+    if spec is not None and settings.env_kwargs:
+        entry = spec.entry_point
+        creator = gym.envs.registration.load_env_creator(entry) if isinstance(entry, str) else entry
         check_keywords(spec.id, settings.env_kwargs, creator, "max_episode_steps", "disable_env_checker")
     env = gym.make(settings.env, **settings.env_kwargs | env_kwargs)
     is_minigrid = settings.env.rpartition(":")[2].startswith(MINIGRID_PREFIXES)
@@ -73,4 +76,4 @@ def succeeded(settings: RunSettings, task_return: float, last_info: dict[str, An
     """Whether an episode succeeded, or None if neither the settings nor the env say."""
     if settings.success_return is not None:
         return task_return >= settings.success_return
-    return bool(last_info["is_success"]) if "is_success" in last_info else None
+    return next((bool(last_info[key]) for key in SUCCESS_KEYS if key in last_info), None)

@@ -3,32 +3,47 @@
 import dataclasses
 import os
 import random
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
+from stable_baselines3.common.logger import HumanOutputFormat, KVWriter, Logger, TensorBoardOutputFormat
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from ...curiosity import VecCuriosity
 from ..monitoring.logger import CuriosityLogger
 from ..monitoring.maps import MapRecorder, world_model
 from ..sb3.algorithms import make_agent
-from .folder import RunFolder, RunResult, read_json, write_json
-from .metrics import Meter, Metrics, Tally
-from .settings import RunSettings, build
+from .folder import RunFolder, RunResult, input_files, read_json, write_json
+from .literals import build
+from .metrics import Metrics, MetricsCallback, RunStats
+from .settings import RunSettings
 from .tasks import make_envs
 
-Progress = Callable[[int, Metrics], bool]
+Progress = Callable[[int, Metrics], bool | None]
 """Called after each step with the steps so far and the curve's last row. Returns False to pause the run."""
 
 
+@contextmanager
+def global_generators_kept() -> Iterator[None]:
+    """SB3 seeds Python, NumPy and torch whenever it builds or loads an agent."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count())):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
+
+
+@global_generators_kept()
 def train(
     settings: RunSettings, folder: str | os.PathLike | None = None, progress: Progress | None = None
 ) -> RunResult:
@@ -43,14 +58,17 @@ def train(
         return Run(settings).learn(None, progress)
     saved = RunFolder(folder)
     saved.check_unused()
+    # Bad settings fail here, before the folder exists.
     settings.to_json()
-    run = Run(settings)  # bad settings fail here, before the folder exists
+    files, run = input_files(settings), Run(settings)
     with saved.locked():
         saved.check_unused()
+        saved.keep_files(files)
         saved.write_settings(settings)
         return run.learn(saved, progress)
 
 
+@global_generators_kept()
 def resume(
     folder: str | os.PathLike, steps: int | None = None, progress: Progress | None = None
 ) -> RunResult:
@@ -63,33 +81,21 @@ def resume(
             return result
         if result and saved.checkpoint is None:
             raise ValueError(f"{folder} has no checkpoint to go on from")
-        run = Run(settings, saved.checkpoint)
+        run = Run(saved.with_kept_files(settings), saved.checkpoint)
         if result:
             saved.write_result(dataclasses.replace(result, finished=False))
         saved.write_settings(settings)
         return run.learn(saved, progress)
 
 
+@global_generators_kept()
 def load_run(folder: str | os.PathLike) -> "Run":
     """A saved run at its last checkpoint. SB3 unpickles the agent, so load only runs that you trust."""
     saved = RunFolder(folder)
     settings = saved.settings
     if saved.checkpoint is None:
         raise ValueError(f"{folder} has no checkpoint")
-    with _global_generators_kept():
-        return Run(settings, saved.checkpoint)
-
-
-@contextmanager
-def _global_generators_kept() -> Iterator[None]:
-    """SB3 seeds Python, NumPy and torch whenever it builds or loads an agent. Only training needs that."""
-    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng(range(torch.cuda.device_count())):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002
+    return Run(saved.with_kept_files(settings), saved.checkpoint, training=False)
 
 
 class Run:
@@ -102,7 +108,7 @@ class Run:
         model: The SB3 agent.
     """
 
-    def __init__(self, settings: RunSettings, checkpoint: Path | None = None) -> None:
+    def __init__(self, settings: RunSettings, checkpoint: Path | None = None, training: bool = True) -> None:
         self.settings, self.curiosity = settings, None
         self.env: VecEnv = make_envs(settings)
         if settings.bonus != "none":
@@ -113,10 +119,11 @@ class Run:
             self.env = VecNormalize.load(str(checkpoint / "normalizer.pkl"), self.env)
         elif settings.normalize_observations:
             self.env = VecNormalize(self.env, norm_reward=False)
-        overrides: dict[str, Any] = {"seed": settings.seed} | settings.algorithm_kwargs
-        self.model = make_agent(settings.algorithm, self.env, settings.policy == "stock", **overrides)
-        self._meter = Meter(settings, self.curiosity, Tally())
-        self._callbacks: list[BaseCallback] = [build(callback) for callback in settings.callbacks]
+        self.model = make_agent(
+            settings.algorithm, self.env, settings.policy == "stock", **settings.agent_kwargs()
+        )
+        self._metrics = MetricsCallback(settings, self.curiosity, RunStats())
+        self._callbacks: list[BaseCallback] = [build(call) for call in settings.callbacks if training]
         self._recorder: MapRecorder | None = None
         self._checkpoint = checkpoint
         if checkpoint is not None:
@@ -129,7 +136,7 @@ class Run:
         # With the first seed again, the run would repeat its first episodes and actions.
         seeds = np.random.SeedSequence([self.settings.seed, self.model.num_timesteps])
         self.model.set_random_seed(int(seeds.generate_state(1)[0] >> 1))
-        self._meter.tally = Tally(**read_json(checkpoint / "tally.json"))
+        self._metrics.stats = RunStats(**read_json(checkpoint / "tally.json"))
 
     def learn(self, folder: RunFolder | None, progress: Progress | None) -> RunResult:
         """Trains until the budget is spent, then closes the envs."""
@@ -137,15 +144,15 @@ class Run:
         self._start_recording(folder)
         if self._checkpoint and isinstance(model, OffPolicyAlgorithm):
             model.load_replay_buffer(self._checkpoint / "replay_buffer.pkl")
-        keeper = _Keeper(self, folder if settings.checkpoints else None, progress, self._meter.tally)
-        callbacks = [*self._callbacks, self._meter, *filter(None, [self._recorder]), keeper]
+        control = _ProgressCallback(self, folder if settings.checkpoints else None, progress)
+        callbacks = [*self._callbacks, self._metrics, *filter(None, [self._recorder]), control]
         try:
             model.learn(settings.steps - model.num_timesteps, callbacks, reset_num_timesteps=False)
             model.logger.dump(model.num_timesteps)
         finally:
             model.logger.close()
             self.env.close()
-        result = self._result(finished=not keeper.paused)
+        result = self._result(finished=not control.paused)
         if folder is not None:
             self.save(folder, result)
             if result.maps is not None:
@@ -156,10 +163,11 @@ class Run:
         return result
 
     def _start_recording(self, folder: RunFolder | None) -> None:
-        outputs = []
-        if folder is not None and self.settings.tensorboard:
-            outputs.append(TensorBoardOutputFormat(str(folder.path / "tensorboard")))
-        self.model.set_logger(Logger(None, [*outputs]))
+        logs = [folder.path / "tensorboard"] if folder is not None and self.settings.tensorboard else []
+        logs += map(Path, filter(None, [self.model.tensorboard_log]))
+        outputs = [_tensorboard_output(log, self.model.num_timesteps) for log in logs]
+        console = [HumanOutputFormat(sys.stdout)] if self.model.verbose else []
+        self.model.set_logger(Logger(None, [*outputs, *console]))
         if outputs and self.curiosity is not None:
             described = dataclasses.asdict(self.settings)
             self._recorder = CuriosityLogger(pictures=self.settings.pictures, settings=described)
@@ -173,11 +181,13 @@ class Run:
                     grid.rows, grid.weights = saved["rows"], saved["weights"]
 
     def _result(self, finished: bool) -> RunResult:
-        self._meter.measure()
+        self._metrics.measure()
         world = world_model(self.curiosity)
         masked = [] if world is None else np.array(world.problem.observations.names)[world.masked].tolist()
         maps = self._recorder.maps() if self._recorder and self.settings.pictures else None
-        return RunResult(self.settings, self._meter.final(), self._meter.tally.curve, masked, finished, maps)
+        return RunResult(
+            self.settings, self._metrics.final(), self._metrics.stats.curve, masked, finished, maps
+        )
 
     def save(self, folder: RunFolder, result: RunResult | None = None) -> None:
         """Writes a checkpoint, unless this step has one, and then the result so far."""
@@ -190,7 +200,7 @@ class Run:
 
     def _write_checkpoint(self, path: Path) -> None:
         self.model.save(path / "agent.zip")
-        write_json(path / "tally.json", dataclasses.asdict(self._meter.tally))
+        write_json(path / "tally.json", dataclasses.asdict(self._metrics.stats))
         if self.curiosity is not None:
             self.curiosity.save(path / "curiosity.pt")
         if isinstance(self.env, VecNormalize):
@@ -201,12 +211,20 @@ class Run:
             np.savez(path / "atlas.npz", rows=grid.rows, weights=grid.weights)
 
 
-class _Keeper(BaseCallback):
+def _tensorboard_output(folder: Path, steps: int) -> KVWriter:
+    """Tells TensorBoard to drop what a killed run logged after its checkpoint at `steps`."""
+    output = TensorBoardOutputFormat(str(folder))
+    start = Event(session_log=SessionLog(status=SessionLog.START))
+    output.writer.file_writer.add_event(start, steps + 1)  # type: ignore[attr-defined]
+    return output
+
+
+class _ProgressCallback(BaseCallback):
     """Reports progress, and saves checkpoints between rollouts, once the agent has learned from them."""
 
-    def __init__(self, run: Run, folder: RunFolder | None, progress: Progress | None, tally: Tally) -> None:
+    def __init__(self, run: Run, folder: RunFolder | None, progress: Progress | None) -> None:
         super().__init__()
-        self.run, self.folder, self.progress, self.curve = run, folder, progress, tally.curve
+        self.run, self.folder, self.progress, self.curve = run, folder, progress, run._metrics.stats.curve
         self.saved_at = time.monotonic()
         self.paused = False
 
@@ -218,5 +236,6 @@ class _Keeper(BaseCallback):
 
     def _on_step(self) -> bool:
         if self.progress is not None:
-            self.paused = not self.progress(self.num_timesteps, self.curve[-1] if self.curve else {})
+            answer = self.progress(self.num_timesteps, self.curve[-1] if self.curve else {})
+            self.paused = answer is not None and not answer
         return not self.paused

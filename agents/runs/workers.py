@@ -1,20 +1,42 @@
 """Runs one function on many inputs: on local processes, or on a Ray cluster. A crash loses only its input."""
 
+import functools
+import logging
 import multiprocessing
-import multiprocessing.connection
+import os
+import pickle
 import shutil
-import signal
 import sys
 import tempfile
+import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import as_completed
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pebble
+import pydantic
 import torch
 
+from .folder import digest
+
 RAY_RETRIES = 2
+
+
+def one_line(error: BaseException) -> str:
+    """An error's message. For invalid settings, each one's name with what is wrong."""
+    if not isinstance(error, pydantic.ValidationError):
+        return " ".join(str(error).split())
+    problems: dict[str, str] = {}
+    for each in error.errors():
+        name = str(each["loc"][0]) if each["loc"] else ""
+        own = each["msg"].removeprefix("Value error, ")
+        problem = own if each["type"] == "value_error" else f"{own}, got {each['input']!r}"
+        problems.setdefault(name, problem if name in problem.split() or not name else f"{name}: {problem}")
+    return " ".join("; ".join(problems.values()).split())
 
 
 @dataclass(frozen=True)
@@ -26,62 +48,61 @@ class Failure:
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        first_line = str(error).strip().partition("\n")[0]
-        return cls(f"{type(error).__name__}: {first_line}", "".join(traceback.format_exception(error)))
+        return cls(f"{type(error).__name__}: {one_line(error)}", "".join(traceback.format_exception(error)))
 
 
 def attempt(function: Callable[[Any], Any], job: Any) -> Any:
     """The function's result, or a `Failure`."""
     try:
         return function(job)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return Failure.of(error)
 
 
-def _attempt_on_one_thread(function: Callable[[Any], Any], job: Any) -> Any:
+def _start_local_worker(scratch: str) -> None:
+    def end_with_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(1)
+
     torch.set_num_threads(1)
-    return attempt(function, job)
-
-
-def _serve(function: Callable[[Any], Any], connection: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, so that temporary folders go
-    try:
-        while True:
-            connection.send(_attempt_on_one_thread(function, connection.recv()))
-    except (EOFError, ConnectionError):
-        pass
+    tempfile.tempdir = scratch  # so that a stopped or crashed worker leaves no files
+    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def on_processes(function: Callable[[Any], Any], jobs: Sequence, workers: int) -> Iterator[tuple[int, Any]]:
     """Yields each job's index and outcome as it ends. A `ProcessPoolExecutor` loses all to one crash."""
-    context = multiprocessing.get_context("spawn")
-    waiting = list(enumerate(jobs))
-    processes: dict[Any, Any] = {}
-    busy: dict[Any, int] = {}
-    try:
-        while waiting or busy:
-            while waiting and len(busy) < workers:
-                if (connection := next((each for each in processes if each not in busy), None)) is None:
-                    connection, far_end = context.Pipe()
-                    processes[connection] = context.Process(target=_serve, args=(function, far_end))
-                    processes[connection].start()
-                    far_end.close()
-                busy[connection], job = waiting.pop(0)
-                connection.send(job)
-            ready: Any
-            for ready in multiprocessing.connection.wait(list(busy)):
-                try:
-                    outcome = ready.recv()
-                except (EOFError, ConnectionError):
-                    (dead := processes.pop(ready)).join()
-                    outcome = Failure(f"the worker process died with exit code {dead.exitcode}")
-                yield busy.pop(ready), outcome
-    finally:
-        for process in processes.values():
-            process.terminate()
-        for process in processes.values():
-            process.join()
+    context: Any = multiprocessing.get_context("spawn")
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        pebble.ProcessPool(min(workers, len(jobs)), 0, _start_local_worker, [scratch], context) as pool,
+        ExitStack() as stack,
+    ):
+        stack.callback(pool.stop)  # or leaving the pool would wait for every job
+        running: dict[Any, int] = {pool.schedule(attempt, [function, job]): i for i, job in enumerate(jobs)}
+        for future in as_completed(running):
+            try:
+                outcome = future.result()
+            except pebble.ProcessExpired as error:
+                outcome = Failure(f"the worker process died with exit code {error.exitcode}")
+            yield running.pop(future), outcome
+
+
+@functools.cache
+def _start_ray_worker(files: bytes) -> tempfile.TemporaryDirectory:
+    """Unpacks the files once in each process. The cache keeps their folder alive."""
+    torch.set_num_threads(1)
+    os.chdir((folder := tempfile.TemporaryDirectory()).name)
+    sys.path.insert(0, folder.name)
+    for name, contents in pickle.loads(files).items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(contents)
+    return folder
+
+
+def _attempt_on_ray(function: Callable[[Any], Any], job: Any, files: bytes) -> Any:
+    _start_ray_worker(files)
+    return attempt(function, job)
 
 
 def on_ray(
@@ -89,20 +110,26 @@ def on_ray(
 ) -> Iterator[tuple[int, Any]]:
     """The same on an existing Ray cluster, which repeats a job whose worker dies.
 
-    Those `files` whose keys are relative paths are put into each worker's working directory.
+    Those `files` whose keys lie below the working directory are put into each worker's. If the program
+    is connected to Ray already, that connection is used and stays open.
     """
     try:
         import ray
     except ModuleNotFoundError:
         raise ModuleNotFoundError("sweeping on a cluster needs Ray: pip install 'curiogym[ray]'") from None
-    with tempfile.TemporaryDirectory() as shipped:
-        for name, file in files.items():
-            if (copy := Path(shipped, name).resolve()).is_relative_to(Path(shipped).resolve()):
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, copy)
-        with ray.init(address, runtime_env={"working_dir": shipped}, logging_level="error"):
-            remote = ray.remote(num_cpus=1, max_retries=RAY_RETRIES)(_attempt_on_one_thread)
-            running = {remote.remote(function, job): index for index, job in enumerate(jobs)}
-            while running:
-                (ready,), _ = ray.wait(list(running))
-                yield running.pop(ready), attempt(ray.get, ready)
+    below = [name for name in sorted(files) if not (Path(name).is_absolute() or ".." in Path(name).parts)]
+    packed = pickle.dumps({name: files[name].read_bytes() for name in below})
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.enter_context(ray.init(address, logging_level=logging.ERROR))
+        elif address not in ("auto", connected := ray.get_runtime_context().gcs_address):
+            raise ValueError(f"Ray is already connected to {connected}, not {address}; pass 'auto' to use it")
+        # Ray keeps a worker for one runtime env, so none holds the modules of an earlier sweep.
+        own_workers = {"env_vars": {"CURIOGYM_FILES": digest(packed)}}
+        remote = ray.remote(num_cpus=1, max_retries=RAY_RETRIES, runtime_env=own_workers)(_attempt_on_ray)
+        shared = ray.put(packed)
+        running = {remote.remote(function, job, shared): index for index, job in enumerate(jobs)}
+        stack.callback(lambda: [ray.cancel(task, force=True) for task in running])
+        while running:
+            (ready,), _ = ray.wait(list(running))
+            yield running.pop(ready), attempt(ray.get, ready)

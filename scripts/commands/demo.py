@@ -36,22 +36,17 @@ def main(settings: Demo) -> None:
     settings.out.parent.mkdir(parents=True, exist_ok=True)
     _draw(results).savefig(settings.out, dpi=90)
     print_table(
-        [*((title, _verdict(result)) for title, result in results.items()), ("Picture", str(settings.out))]
+        [*((title, _summary(result)) for title, result in results.items()), ("Picture", str(settings.out))]
     )
 
 
 def _train(title: str, run: RunSettings) -> RunResult:
     with progress_bar() as bar:
         task = bar.add_task(title, total=run.steps)
-
-        def progress(steps: int, latest: object) -> bool:
-            bar.update(task, completed=steps)
-            return True
-
-        return train(run, progress=progress)
+        return train(run, progress=lambda steps, _: bar.update(task, completed=steps))
 
 
-def _verdict(result: RunResult) -> str:
+def _summary(result: RunResult) -> str:
     success, at_tv = result.final["success_rate"] or 0, result.final["at_tv_late"]
     return (
         f"{success:.0%} of the last episodes reach the hidden room; {at_tv:.0%} of late steps are at the TV"
@@ -64,6 +59,6 @@ def _draw(results: dict[str, RunResult]) -> Figure:
     grid = figure.add_gridspec(len(maps))
     for index, (title, result) in enumerate(results.items()):
         row = figure.add_subfigure(grid[index])
-        row.suptitle(f"{title}: {_verdict(result)}", weight="bold", size=12)
+        row.suptitle(f"{title}: {_summary(result)}", weight="bold", size=12)
         draw_maps(maps[index], row.subplots(1, 3), maps)
     return figure

@@ -5,23 +5,27 @@ import itertools
 import math
 import os
 import signal
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
-import tyro
+import pydantic
 
 from ...agents import Outcome, RunSettings, sweep
+from ...agents.runs.literals import parse_value
+from ...agents.runs.report import label_by_differences
+from ...agents.runs.settings import merge
 from ...curiosity.common.names import look_up
-from ..flags import parse_value, print_table, progress_bar, read_toml
-from ..report import label_by_differences, table_cells, write_report
+from ..flags import RunCommand, print_table, progress_bar, read_toml
+from ..report import table_cells, write_report
 
 MAX_RUNS = 100_000
+LISTS = {"envs": "env", "bonuses": "bonus"}
 
 
-@dataclass(frozen=True)
-class Sweep:
+@pydantic.dataclasses.dataclass(frozen=True)
+class Sweep(RunCommand):
     """Train envs x bonuses x a grid of settings x seeds, skip the runs that are done, and report.
 
     Attributes:
@@ -33,67 +37,91 @@ class Sweep:
         ray: The address of a running Ray cluster to use instead, such as `auto`.
         ignore_code_changes: Keep finished runs even if the code has changed since.
         out: The folder for the runs and the report.
-        config: A TOML file of these settings and the run's. Flags win over it.
     """
 
     envs: tuple[str, ...] = ()
     bonuses: tuple[str, ...] = ()
     grid: dict[str, Any] = field(default_factory=dict)
-    seeds: int = 5
-    workers: int = min(os.cpu_count() or 1, 8)
+    seeds: pydantic.PositiveInt = 5
+    workers: pydantic.NonNegativeInt = min(os.cpu_count() or 1, 8)
     ray: str | None = None
     ignore_code_changes: bool = False
     out: Path = Path("runs/sweep")
-    config: Path | None = None
-    run: tyro.conf.OmitArgPrefixes[RunSettings] = field(default_factory=RunSettings)
-
-    def defaults(self) -> "Sweep":
-        """What the flags are laid over."""
-        values = read_toml(self.config)
-        names = {
-            name: cls for cls in (Sweep, RunSettings) for name in cls.__dataclass_fields__ if name != "run"
-        }
-        own = {name: value for name, value in values.items() if look_up("setting", name, names) is Sweep}
-        run = RunSettings.from_dict({name: value for name, value in values.items() if name not in own})
-        own |= {name: tuple(_choices(own[name])) for name in ("envs", "bonuses") if name in own}
-        own["out"] = Path(own.get("out", Sweep.out))
-        return Sweep(**own, run=run)
-
-    def runs(self) -> list[RunSettings]:
-        """Every combination. A run without a bonus ignores the bonus's settings, and so occurs once."""
-        if not (isinstance(self.seeds, int) and self.seeds >= 1):
-            raise ValueError(f"seeds must be a count from 1, got {self.seeds!r}")
-        file = self.defaults()
-        base = file.run.changed(dataclasses.asdict(self.run))
-        axes = {"env": self.envs or [base.env], "bonus": self.bonuses or [base.bonus]}
-        axes |= dict(_flatten(file.grid)) | dict(_flatten(self.grid))
-        axes.setdefault("seed", range(base.seed, base.seed + self.seeds))  # type: ignore[arg-type]
-        if not 0 < (size := math.prod(map(len, axes.values()))) <= MAX_RUNS:
-            raise ValueError(f"a sweep has from 1 to {MAX_RUNS:,} runs, but this grid gives {size:,}")
-        runs = (
-            base.changed(dict(zip(axes, values, strict=True))) for values in itertools.product(*axes.values())
-        )
-        plain = (dataclasses.replace(run, curiosity={}) if run.bonus == "none" else run for run in runs)
-        return list({run.to_json(): run for run in plain}.values())
 
 
-def _choices(values: Any) -> list[Any]:
-    if isinstance(values, str):
-        return [parse_value(value.strip()) for value in values.split(",")]
-    return list(values) if isinstance(values, list | tuple) else [values]
+def plan(flags: Sweep) -> tuple[Sweep, list[RunSettings]]:
+    """The flags laid over the file, and every combination that they give."""
+    file, own_names, run_names = read_toml(flags.config), Sweep.__annotations__.keys(), vars(flags.run).keys()
+    for name in file:
+        look_up("setting", name, dict.fromkeys([*own_names, *run_names]))
+    values = merge(file, flags.given)
+    settings = dataclasses.replace(
+        flags, **{name: values[name] for name in own_names - {*LISTS, "grid"} & {*values}}
+    )
+    base = {name: values[name] for name in run_names if name in values}
+    axes, first = _merged_axes(file, flags.given), RunSettings(seed=base.get("seed", 0)).seed
+    axes.setdefault("seed", range(first, first + settings.seeds))
+    if not 0 < (size := math.prod(map(len, axes.values()))) <= MAX_RUNS:
+        raise ValueError(f"a sweep has from 1 to {MAX_RUNS:,} runs, but this grid gives {size:,}")
+    tables = {name: value for name, value in flags.given.items() if isinstance(base.get(name), dict)}
+    points = (dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values()))
+    rows = [merge(merge(base, point), tables) for point in points]  # an axis may list whole tables
+    # A baseline ignores the bonus's settings, and so occurs once. If no run has a use for them, they are
+    # refused, unless a flag has switched off the file's bonus.
+    switched_off = flags.given.keys() & {"bonus", "bonuses"} and "curiosity" not in flags.given | flags.grid
+    if switched_off or any(row.get("bonus") != "none" for row in rows):
+        rows = [_without_curiosity(row) if row.get("bonus") == "none" else row for row in rows]
+    return settings, list({run.to_json(): run for run in map(RunSettings.from_dict, rows)}.values())
 
 
-def _flatten(grid: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
-    for key, values in grid.items():
-        if isinstance(values, dict):
-            yield from _flatten(values, f"{prefix}{key}.")
+def _merged_axes(file: dict[str, Any], flags: dict[str, Any]) -> dict[str, Sequence[Any]]:
+    """The lists of both, without those of the file whose setting a flag gives one value."""
+    single = {"seed" if path == "seeds" else path: path.split(".")[0] for path, _ in _flatten(flags)}
+    for path in (axes := _axes(flags)).keys() & single:
+        raise ValueError(f"{path} is given twice: by --{single[path].replace('_', '-')}, and as a list")
+    return {path: choices for path, choices in _axes(file).items() if path not in single} | axes
+
+
+def _without_curiosity(values: dict[str, Any]) -> dict[str, Any]:
+    return {path: value for path, value in values.items() if path.split(".")[0] != "curiosity"}
+
+
+def _axes(values: dict[str, Any]) -> dict[str, Sequence[Any]]:
+    """The lists of a file, or of the flags, by the dotted path of their setting."""
+    if not isinstance(grid := values.get("grid", {}), dict):
+        raise ValueError(f"grid must be a table, got {grid!r}")
+    axes: dict[str, Sequence[Any]] = {}
+    for path, choices in *((LISTS[name], values[name]) for name in LISTS if name in values), *_flatten(grid):
+        if path in axes:
+            raise ValueError(f"{path} has two lists of values; remove the one in the grid")
+        axes[path] = parse_choices(choices)
+    return axes
+
+
+def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, _choices(values)
+            yield f"{prefix}{key}", value
+
+
+def parse_choices(values: Any) -> list[Any]:
+    """The values of one axis. Text is split at the commas that are outside brackets."""
+    if not isinstance(values, str):
+        return list(values) if isinstance(values, list | tuple) else [values]
+    parts: list[str] = []
+    for piece in values.split(","):
+        if parts and sum(map(parts[-1].count, "([{")) > sum(map(parts[-1].count, ")]}")):
+            piece = f"{parts.pop()},{piece}"
+        parts.append(piece)
+    return [parse_value(part.strip()) for part in parts]
 
 
 def main(settings: Sweep) -> None:
     """Runs the sweep, reports on the runs that finished, and fails if any did not."""
-    runs, out = settings.runs(), settings.out
+    settings, runs = plan(settings)
+    out = settings.out
     label = label_by_differences(runs)
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers are stopped
     try:

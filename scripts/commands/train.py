@@ -1,6 +1,5 @@
 """`curiogym train`: trains one run, or resumes one."""
 
-import dataclasses
 import itertools
 import os
 import shlex
@@ -8,9 +7,9 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 
@@ -18,42 +17,48 @@ from ...agents import RunFolder, RunResult, RunSettings, resume, train
 from ...agents.diagnostics.findings import name_ranges
 from ...agents.runs.metrics import Metrics
 from ...agents.runs.sweeps import run_name
-from ..flags import print_table, progress_bar, read_toml
+from ..flags import RunCommand, print_table, progress_bar, read_toml
 
 RUNS = Path("runs")
 
 
 @dataclass(frozen=True)
-class Train:
+class Train(RunCommand):
     """Train an agent with a curiosity bonus, or resume a run.
 
     Attributes:
         target: Short for --env; with --resume, the run's folder.
-        config: A TOML file of run settings. Flags win over it.
         out: The run's folder; by default a new one under runs/.
         resume: Go on from the last checkpoint, by default of the latest unfinished run under runs/.
             Only --steps can change.
     """
 
     target: Annotated[str | None, tyro.conf.Positional, tyro.conf.arg(metavar="ENV|RUN")] = None
-    config: Path | None = None
     out: Path | None = None
     resume: tyro.conf.FlagCreatePairsOff[bool] = False
-    run: tyro.conf.OmitArgPrefixes[RunSettings] = field(default_factory=RunSettings)
 
-    def defaults(self) -> "Train":
-        """What the flags are laid over."""
-        base = RunFolder(self.folder()).settings if self.resume else RunSettings()
-        named = {"env": self.target} if self.target and not self.resume else {}
-        return Train(run=base.changed(read_toml(self.config) | named))
-
-    def folder(self) -> Path:
-        """The folder to resume, or a new one."""
+    def plan(self) -> tuple[RunSettings, Path]:
+        """The run's settings and its folder."""
+        flags = {name: value for name, value in self.given.items() if hasattr(self.run, name)}
         if self.resume:
-            return Path(self.target or self.out or _latest_unfinished())
-        stem = run_name(self.run)
+            return self._resumed(flags)
+        if self.target and flags.setdefault("env", self.target) != self.target:
+            raise ValueError(f"the env is given twice, as {self.target} and as --env {flags['env']}")
+        run = RunSettings.from_dict(read_toml(self.config)).changed(flags)
+        stem = run_name(run)
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        return self.out or next(RUNS / name for name in names if not (RUNS / name).exists())
+        return run, self.out or next(RUNS / name for name in names if not (RUNS / name).exists())
+
+    def _resumed(self, flags: dict[str, Any]) -> tuple[RunSettings, Path]:
+        folder = Path(self.target or self.out or _latest_unfinished())
+        if self.out and self.out.resolve() != folder.resolve():
+            raise ValueError(f"a resumed run stays in {folder}; to go on in --out {self.out}, copy it there")
+        saved = RunFolder(folder).settings
+        run = saved.changed(read_toml(self.config)).changed(flags)
+        for name, value in vars(saved).items():
+            if name != "steps" and value != getattr(run, name):
+                raise ValueError(f"a resumed run keeps its settings, except steps; {name} differs")
+        return run, folder
 
 
 def _latest_unfinished() -> Path:
@@ -82,15 +87,7 @@ def _deferred_signals() -> Iterator[list[int]]:
 
 def main(settings: Train) -> None:
     """Trains with a progress bar, and prints a summary."""
-    base = settings.defaults().run
-    run = base.changed(dataclasses.asdict(settings.run))
-    folder = dataclasses.replace(settings, run=run).folder()
-    if settings.resume:
-        saved = dataclasses.asdict(RunFolder(folder).settings)
-        if changes := [
-            name for name, value in saved.items() if name != "steps" and value != getattr(run, name)
-        ]:
-            raise ValueError(f"a resumed run keeps its settings, except steps; {changes[0]} differs")
+    run, folder = settings.plan()
     with _deferred_signals() as caught, progress_bar() as bar:
         task = bar.add_task("starting", total=run.steps)
 

@@ -7,7 +7,6 @@ from typing import get_type_hints
 import pytest
 
 from curiogym.scripts.cli import COMMANDS, main
-from curiogym.scripts.flags import parse_value
 
 
 def test_help_imports_nothing_heavy():
@@ -30,7 +29,7 @@ def test_each_command_lists_its_flags(name, capsys):
         field.name.replace("_", "-") for field in dataclasses.fields(get_type_hints(command)["settings"])
     ]
     output = capsys.readouterr().out
-    assert all(f"--{flag}" in output for flag in flags if flag not in ("run", "target"))
+    assert all(f"--{flag}" in output for flag in flags if flag not in ("run", "target", "given"))
 
 
 @pytest.mark.parametrize(
@@ -39,6 +38,17 @@ def test_each_command_lists_its_flags(name, capsys):
         ("trian", "did you mean 'train'?"),
         ("train --stpes 3", "did you mean --steps?"),
         ("train --steps abc", "'abc'"),
+        ("train --steps 2.5", "expected a whole number"),
+        ("train --steps 0", "error: steps: Input should be greater than 0, got 0"),
+        ("train --seed 1 --seed 2", "--seed is given twice"),
+        ("train --pictures --no-pictures", "--no-pictures is given twice"),
+        ("train A-v0 --env B-v0", "env is given twice"),
+        ("train --resume one --out other", "stays in one"),
+        ("train --bonus none --curiosity weight=2", "error: curiosity.weight needs a bonus"),
+        ("train FrozenLake-v1 --env-kwargs is_slippery=no", "is_slippery must be true or false"),
+        ("train --wrappers toy_tasks:Nope", "cannot import toy_tasks:Nope"),
+        ("evaluate run --episodes 1", "error: episodes: Input should be greater"),
+        ("sweep --seeds 0", "error: seeds: Input should be greater"),
         ("train --bonus cdmr", "did you mean 'cdrm'?"),
         ("train --curiosity weight", "expected KEY=VALUE"),
         ("train Nope-v0", "`Nope` doesn't exist"),
@@ -60,8 +70,3 @@ def test_an_error_is_one_line(arguments, message, capsys, tmp_path, monkeypatch)
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not list(tmp_path.iterdir())
-
-
-def test_values_are_literals_or_text():
-    texts = "1e-3", "false", "False", "none", "[1, 2]", "0,0.3", "a/b.txt", "'7'"
-    assert list(map(parse_value, texts)) == [0.001, False, False, "none", [1, 2], (0, 0.3), "a/b.txt", "7"]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from curiogym.agents import RunResult, RunSettings
-from curiogym.scripts.report import METRICS, curve_band, iqm, markdown, summarize, write_report
+from curiogym.agents.runs.report import METRICS, curve_band, mean_interval
+from curiogym.scripts.report import iqm, markdown, summarize, write_report
 
 
 def result(value, solved_at=None, last=100, **settings):
@@ -62,3 +63,17 @@ def test_the_report_keeps_names_as_text_and_numbers_as_numbers(tmp_path):
     assert r"=A1\|&lt;b>" in markdown(rows)
     assert len((tmp_path / "curves.csv").read_text().splitlines()) == 5
     assert {path.name for path in tmp_path.iterdir()} >= {"curves.png", "report.md", "runs.csv"}
+
+
+def test_markdown_leaves_text_as_it_is():
+    (_, _, line) = markdown([{"a": "007", "b": "1e5", "c": r"__main__:my_env\|[x](y)"}]).splitlines()
+    assert line.split()[1::2] == ["007", "1e5", r"\_\_main\_\_:my_env\\\|[x]\(y)"]
+
+
+def test_a_key_set_to_none_differs_from_one_left_out():
+    rows = summarize([result(0), result(1, algorithm_kwargs={"target_kl": None})])
+    assert [row["method"] for row in rows] == ["cdrm", "cdrm target_kl=None"]
+
+
+def test_the_means_interval_is_students():
+    assert mean_interval([1, 2, 3]) == pytest.approx((2, 2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5), abs=1e-3)

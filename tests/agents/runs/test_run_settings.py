@@ -1,10 +1,12 @@
 import json
 import pickle
+import re
 
 import pytest
+import torch
 
 from curiogym.agents import RunSettings
-from curiogym.agents.runs.settings import build
+from curiogym.agents.runs.workers import one_line
 
 
 @pytest.mark.parametrize(
@@ -15,16 +17,27 @@ from curiogym.agents.runs.settings import build
         ({"tv": "remot"}, "did you mean 'remote'"),
         ({"curiosity.wieght": 1}, "did you mean 'weight'"),
         ({"algorithm_kwargs": {"gama": 1}}, "did you mean 'gamma'"),
-        ({"steps": 0}, "steps must be at least 1"),
-        ({"steps": "many"}, "steps must be a whole number"),
-        ({"steps": True}, "steps must be a whole number"),
-        ({"pictures": "no"}, "pictures must be true or false"),
-        ({"wrappers": "a:B"}, "wrappers must be a list"),
+        ({"steps": 0}, "steps: .* greater than 0, got 0"),
+        ({"steps": "many"}, "steps: .* integer"),
+        ({"steps": 2.5}, "steps: .* integer"),
+        ({"steps": True}, "steps: expected a number"),
+        ({"pictures": "maybe"}, "pictures: .* boolean"),
+        ({"policy": "tunde"}, "policy: .* 'tuned' or 'stock'"),
+        ({"wrappers": "a:B"}, "wrappers: .* tuple"),
+        ({"wrappers": ["CartPole-v1"]}, "expected module:Class"),
+        ({"curiosity.weight": -1}, "weight"),
+        ({"bonus": "none", "curiosity.weight": 1}, "curiosity.weight needs a bonus"),
+        ({"algorithm_kwargs.use_sde": "off"}, "use_sde must be true or false"),
     ],
 )
 def test_a_bad_setting_is_named(values, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError) as caught:  # noqa: PT011
         RunSettings.from_dict(values)
+    assert re.search(message, one_line(caught.value))
+
+
+def test_switching_the_bonus_off_leaves_its_settings_behind():
+    assert RunSettings(curiosity={"weight": 1}).changed({"bonus": "none"}).curiosity == {}
 
 
 def test_tables_are_merged_and_the_original_stays():
@@ -35,13 +48,18 @@ def test_tables_are_merged_and_the_original_stays():
 
 
 def test_settings_survive_json_and_pickle():
-    settings = RunSettings("A-v0", {"b": [1], "a": "é"}, ("m:W(x=1)",), "static", success_return=-3.5)
+    settings = RunSettings(
+        "A-v0", {"b": [(1, [2])], "a": "é", "c": {1: ()}}, ("m:W(x=1)",), "static", success_return=-3.5
+    )
     assert RunSettings.from_dict(json.loads(settings.to_json())) == settings
     assert pickle.loads(pickle.dumps(settings)) == settings
 
 
-def test_a_call_takes_literals_only():
-    assert build("builtins:dict(a=[1, 'x'], b=None)", {"c": 2}) == {"a": [1, "x"], "b": None, "c": 2}
-    assert build("builtins:list") == []
-    with pytest.raises(ValueError, match="key=literal"):
-        build("builtins:dict(a=len('x'))")
+def test_a_class_is_stored_as_its_import_path():
+    settings = RunSettings(
+        algorithm_kwargs={"policy_kwargs": {"activation_fn": torch.nn.ELU}, "device": "cuda:0"}
+    )
+    kwargs = RunSettings.from_dict(json.loads(settings.to_json())).agent_kwargs()
+    assert kwargs == {"seed": 0, "policy_kwargs": {"activation_fn": torch.nn.ELU}, "device": "cuda:0"}
+    with pytest.raises(ValueError, match=r"plain values.*lambda"):
+        RunSettings(algorithm_kwargs={"learning_rate": lambda left: left}).to_json()

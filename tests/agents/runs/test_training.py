@@ -1,10 +1,12 @@
 import json
 import random
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 from toy_tasks import quick
 
 from curiogym.agents import RunFolder, load_run, resume, train
@@ -96,15 +98,16 @@ def test_a_checkpoint_holds_the_agent_the_normaliser_and_the_bonus(tmp_path):
     assert restored == pytest.approx(trained)
     assert trained < 1
     described = json.loads((tmp_path / "run.json").read_text())
-    assert (described["format_version"], described["versions"]["torch"]) == (1, torch.__version__)
+    assert (described["format_version"], described["versions"]["torch"]) == (2, torch.__version__)
 
 
-def test_opening_a_run_leaves_the_global_generators_alone(tmp_path):
+def test_training_and_opening_a_run_leave_the_global_generators_alone(tmp_path):
     def states():
         return random.getstate(), repr(np.random.get_state()), torch.get_rng_state().tolist()  # noqa: NPY002
 
-    train(quick(bonus="rnd"), tmp_path)
     before = states()
+    train(quick(bonus="rnd"), tmp_path)
+    resume(tmp_path, steps=192)
     load_run(tmp_path)
     assert states() == before
 
@@ -170,8 +173,83 @@ def test_bad_settings_leave_no_folder(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("text", "message"), [('{"format_version": 2}', "format version"), ("{", "damaged")])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [('{"format_version": 3}', "upgrade curiogym"), ("{", "damaged"), ('{"format_version": 1}', "damaged")],
+)
 def test_an_unreadable_run_is_refused(tmp_path, text, message):
     (tmp_path / "run.json").write_text(text)
     with pytest.raises(ValueError, match=message):
         resume(tmp_path)
+
+
+def test_a_format_1_run_with_unused_curiosity_and_a_listed_train_freq_opens(tmp_path):
+    train(quick(algorithm="dqn", algorithm_kwargs={"train_freq": (4, "step")}, steps=16), tmp_path)
+    assert RunFolder(tmp_path).settings.algorithm_kwargs == {"train_freq": (4, "step")}
+    saved = json.loads((tmp_path / "run.json").read_text())
+    saved["settings"] |= {"curiosity": {"weight": 1}, "algorithm_kwargs": {"train_freq": [4, "step"]}}
+    (tmp_path / "run.json").write_text(json.dumps(saved | {"format_version": 1}))
+    assert resume(tmp_path, steps=32).final["steps"] == 32
+
+
+def test_algorithm_kwargs_name_classes_and_calls(tmp_path):
+    kwargs = {
+        "policy_kwargs": {"activation_fn": "torch.nn:ELU"},
+        "learning_rate": "stable_baselines3.common.utils:LinearSchedule(0.5, 0.25, 1)",
+    }
+    train(quick(algorithm_kwargs=kwargs), tmp_path)
+    model = load_run(tmp_path).model
+    assert (model.policy.activation_fn, model.lr_schedule(1), model.lr_schedule(0)) == (
+        torch.nn.ELU,
+        0.5,
+        0.25,
+    )
+
+
+def test_sb3s_own_logging_arguments_count(tmp_path, capsys):
+    train(quick(algorithm_kwargs={"verbose": 1, "tensorboard_log": str(tmp_path)}))
+    assert "ep_rew_mean" in capsys.readouterr().out
+    assert event_accumulator.EventAccumulator(str(tmp_path)).Reload().Scalars("rollout/ep_rew_mean")
+
+
+def test_a_progress_function_that_returns_nothing_does_not_pause():
+    assert train(quick(), progress=lambda steps, latest: None).final["steps"] == 128
+
+
+@pytest.mark.parametrize("change", [Path.unlink, lambda path: path.write_text("9")], ids=["moved", "edited"])
+@pytest.mark.parametrize("argument", ["'pay.txt'", "path='pay.txt'"])
+def test_a_run_keeps_the_files_of_its_wrappers(tmp_path, monkeypatch, change, argument):
+    monkeypatch.chdir(tmp_path)
+    Path("pay.txt").write_text("3")
+    settings = quick(wrappers=[f"toy_tasks:PayFromFile({argument})"])
+    train(settings, "run")
+    assert load_run("run").settings == settings
+    change(Path("pay.txt"))
+    assert resume("run", steps=512).final["task_return"] == 3
+    assert RunFolder("run").settings.wrappers == settings.wrappers
+
+
+def test_a_run_keeps_its_map(tmp_path):
+    (level := tmp_path / "level.txt").write_text(text := "#####\n#S.H#\n#####")
+    train(quick(env="curiogym/Room-v0", env_kwargs={"text_map": level}), tmp_path / "run")
+    level.write_text(text.replace(".", "#"))
+    assert str(load_run(tmp_path / "run").env.get_attr("plan")[0]) == text
+
+
+def test_tensorboard_drops_the_steps_that_a_crash_lost(tmp_path):
+    def crash(steps, latest):
+        if steps > 330:
+            raise KeyboardInterrupt
+
+    train(quick(tensorboard=True), tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        resume(tmp_path, 384, crash)
+    resume(tmp_path)
+    logs, tag = str(tmp_path / "tensorboard"), "rollout/ep_rew_mean"
+    scripts = event_accumulator.EventAccumulator(logs).Reload().Scalars(tag)
+    server = plugin_event_accumulator.EventAccumulator(logs, {"tensors": 0}).Reload().Tensors(tag)
+    assert [event.step for event in scripts] == [event.step for event in server] == [*range(64, 385, 64)]
+
+
+def test_success_is_also_read_under_meta_worlds_key():
+    assert train(quick(env="CartPole-v1", wrappers=["toy_tasks:Succeed"])).final["success_rate"] == 1

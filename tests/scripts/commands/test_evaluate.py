@@ -6,7 +6,7 @@ from toy_tasks import Script, quick
 
 from curiogym.agents import train
 from curiogym.scripts.cli import main
-from curiogym.scripts.commands.evaluate import mean_interval
+from curiogym.scripts.commands import evaluate as command
 
 
 def evaluate(folder, flags, **settings):
@@ -44,10 +44,6 @@ def test_an_env_that_cannot_render_costs_only_the_gif(tmp_path, monkeypatch, cap
     assert "RuntimeError: no display" in capsys.readouterr().out
 
 
-def test_the_interval_is_students():
-    assert mean_interval([1, 2, 3]) == pytest.approx((2, 2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5), abs=1e-3)
-
-
 @pytest.mark.parametrize(("name", "offset"), [("pay", 0), ("tip", 1)])
 def test_credal_bounds_over_an_argument_or_an_attribute(tmp_path, name, offset):
     # The return is linear in the parameter, whose mean lies anywhere but in the range's outer fifths.
@@ -56,19 +52,13 @@ def test_credal_bounds_over_an_argument_or_an_attribute(tmp_path, name, offset):
     assert saved["upper_return"]["value"] == pytest.approx(8 + offset, abs=0.3)
 
 
-@pytest.mark.parametrize(
-    ("ranges", "message"), [("pya=0,1", "did you mean 'pay'"), ("pay=1", "pay=LOW,HIGH")]
-)
-def test_a_bad_range_is_named(tmp_path, capsys, ranges, message):
+def test_a_folder_that_cannot_be_written_costs_no_figures(tmp_path, monkeypatch, capsys):
+    def refuse(path, contents):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(command, "write_json", refuse)
     train(quick(), tmp_path)
-    assert main(["evaluate", str(tmp_path), "--ranges", ranges]) == 1
-    assert message in capsys.readouterr().err
-
-
-def test_an_attribute_that_others_are_derived_from_is_refused(tmp_path, capsys):
-    run = str(tmp_path / "run")
-    assert (
-        main(["train", "CartPole-v1", "--bonus", "none", "--steps", "64", "--no-pictures", "--out", run]) == 0
-    )
-    assert main(["evaluate", run, "--ranges", "masspole=0.1,1"]) == 1
-    assert "derives other values from masspole" in capsys.readouterr().err
+    assert main(["evaluate", str(tmp_path), "--episodes", "2"]) == 0
+    output = capsys.readouterr().out
+    assert "1 in every episode" in output
+    assert "Permission denied" in output

@@ -25,6 +25,7 @@ ISOLATED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not find_spec("ray"), reason="needs Ray")
 def test_a_sweep_on_two_nodes_survives_a_killed_worker_without_a_shared_disk(tmp_path):
     if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.run([*ISOLATED, "true"]).returncode:

@@ -37,12 +37,50 @@ def test_a_flag_is_checked_against_the_files_algorithm():
     assert RunFolder("run").settings.algorithm_kwargs == {"buffer_size": 99}
 
 
+def test_a_flag_wins_even_with_the_default_value_and_counts_may_have_exponents():
+    Path("my.toml").write_text(
+        'algorithm = "dqn"\nn_envs = 1\nsteps = 2e1\nalgorithm_kwargs.buffer_size = 1e2\ncuriosity.weight = 2'
+    )
+    assert (
+        main(
+            [
+                "train",
+                "--config",
+                "my.toml",
+                "--n-envs",
+                "16",
+                "--bonus",
+                "none",
+                "--no-pictures",
+                "--out",
+                "run",
+            ]
+        )
+        == 0
+    )
+    run = load_run("run")
+    assert (run.settings.n_envs, run.settings.steps, run.model.buffer_size) == (16, 20, 100)
+
+
 def test_a_misspelt_key_in_the_file_gets_the_nearest(capsys):
     Path("my.toml").write_text("[curiosity]\nwieght = 1")
     assert main(["train", "--config", "my.toml"]) == 1
     assert "did you mean 'weight'" in capsys.readouterr().err
 
 
+def test_ctrl_c_pauses_at_a_checkpoint_and_the_run_goes_on(capsys):
+    handler = signal.getsignal(signal.SIGINT)
+    interrupt = ["--callbacks", "toy_tasks:Interrupt(50)"]
+    with pytest.raises(SystemExit, match="130"):
+        main(["train", "toy_tasks:Script-v0", "--bonus", "none", "--steps", "128", *interrupt, *SMALL])
+    assert "curiogym train --resume" in capsys.readouterr().out
+    assert signal.getsignal(signal.SIGINT) is handler
+    assert (folder := RunFolder("runs/Script-v0-none-seed0")).checkpoint.name == "50"
+    assert main(["train", "--resume"]) == 0
+    assert folder.result.finished
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 def test_a_run_goes_on_after_ctrl_c_sigterm_and_kill():
     folder, reached = RunFolder("runs/CartPole-v1-cdrm-seed0"), 0
