@@ -127,7 +127,7 @@ def _autocorrelation(obs: Array, next_obs: Array) -> Array:
     count = changed.sum(0).clip(1).astype(np.float32)
     before, after = ((values - (values * changed).sum(0) / count) * changed for values in (obs, next_obs))
     norms = np.linalg.norm(before, axis=0) * np.linalg.norm(after, axis=0)
-    return (before * after).sum(0) / norms.clip(1e-30)
+    return np.where(norms > 0, (before * after).sum(0) / norms.clip(1e-30), 1)
 
 
 def _clocks(change: Array, episode_steps: Array, thresholds: Thresholds) -> Array:

@@ -137,13 +137,14 @@ def _interleaved_envs(obs: Array) -> int:
     for lag in range(most):
         gaps = np.abs(values[rows + lag + 1] - start)
         distance[lag], moving[lag] = gaps.mean(0), (gaps > 0).mean(0)
+    unrelated = np.abs(start - rng.permutation(start)).mean(0)
     # Rows of other envs are all about equally far, and the env's own next row is suddenly closer.
     level = distance[0] > CLOSER * distance.cumsum(0) / np.arange(1, most + 1)[:, None]
-    closer = distance[1:] < CLOSER * np.minimum.accumulate(distance)[:-1]
-    votes = (level[:-1] & closer & (moving[1:] > 0.05)).sum(1)  # an exact repeat is only a cycle
-    unrelated = np.abs(start - rng.permutation(start)).mean(0)
-    against = ((distance[0] < unrelated / 2) & (moving[0] > 0.6)).sum()
-    return int(votes.argmax()) + 2 if votes.max() > against else 1
+    nearest = np.minimum.accumulate(np.vstack([unrelated, distance[:-1]]))
+    gain = np.log(nearest.clip(1e-300) / distance.clip(1e-300))
+    counts = np.roll(level, 1, 0) & (moving > 0.05)  # an exact repeat is only a cycle
+    counts[0] = moving[0] > 0.6  # envs that start together share their clocks
+    return int((gain * (counts & (gain > -np.log(CLOSER)))).sum(1).argmax()) + 1
 
 
 def _without_resets(obs: Array, actions: Array, next_obs: Array, ends: Array) -> tuple[Array, ...]:

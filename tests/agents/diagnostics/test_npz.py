@@ -84,6 +84,13 @@ def test_a_cycle_is_not_taken_for_several_envs(tmp_path, period):
     np.testing.assert_array_equal(rows.next_obs, obs[1:])
 
 
+def test_bang_bang_control_is_not_taken_for_two_envs(tmp_path):
+    t, rng = np.arange(3000), np.random.default_rng(0)
+    obs = np.column_stack([np.sin(t / 300), (-1) ** t[:, None] + 0.1 * rng.normal(size=(3000, 2))])
+    np.savez(tmp_path / "log.npz", obs=obs, actions=t[:-1] % 2)
+    np.testing.assert_array_equal(read_npz(tmp_path / "log.npz").next_obs, obs[1:])
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
