@@ -1,9 +1,7 @@
 """Gathers transitions to inspect: from an env, a saved run, an .npz file or a Minari data set."""
 
-import json
-import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +10,18 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from ...credal.returns.policies import Actor
-from ...curiosity import Transitions
+from ...curiosity import Curiosity, Transitions
 from ...curiosity.common.arrays import Array
 from ...curiosity.encoding.features import Features
 from ...curiosity.world_model import WorldModel
 from ...envs import FloorPlan
 from ..monitoring.maps import floor_plan, world_model
-from ..runs.folder import RunFolder
 from ..runs.settings import RunSettings
 from ..runs.tasks import make_envs
-from ..runs.training import Run, global_generators_kept, load_run
+from ..runs.training import load_run
 from .npz import read_npz
 from .settings import InspectSettings
+from .untrusted import load_untrusted
 
 N_ENVS = 16
 MIN_STEPS = 2048
@@ -31,10 +29,6 @@ MAX_VALUES = 2**27
 MAX_CATEGORIES = 512
 LARGE_OFFSET = 1000
 """Beyond this, float32 would round off the small changes of a float64 feature."""
-LIBRARY_WRAPPER = re.compile(r"(gymnasium|minigrid)\.wrappers:(?!Record|Human)[A-Z]\w*(\([^:]*\))?")
-"""The wrappers that need no trust: those of our dependencies that open no file or window."""
-
-Encode = Callable[[Any, int], Array]
 
 
 @dataclass
@@ -101,7 +95,7 @@ def _row(batch: Any, index: int) -> Any:
     return _map(lambda values: values[index], batch)
 
 
-def _centred(features: Features, first: Any) -> tuple[Encode, Array]:
+def _centred(features: Features, first: Any) -> tuple[Callable[[Any, int], Array], Array]:
     """An encoding that subtracts the large offsets of the observation `first`, and those as features."""
 
     def offset(value: Any, space: spaces.Space) -> Array | None:
@@ -119,51 +113,30 @@ def _centred(features: Features, first: Any) -> tuple[Encode, Array]:
 
 def _from_run(folder: Path, settings: InspectSettings) -> Recording:
     """The run's agent in half of the envs, and random actions, which go where it will not, in the others."""
-    run = load_run(folder) if settings.trust else _load_untrusted(RunFolder(folder))
+    run = load_run(folder) if settings.trust else load_untrusted(folder)
     run.env.close()
     env = make_envs(replace(run.settings, n_envs=N_ENVS, seed=settings.seed))
     features = run.curiosity.problem.observations if run.curiosity else Features(env.observation_space)
-    world, encode = world_model(run.curiosity), None
-    if run.curiosity and world and world.maskable.all() and world.judged.any():
-        encode = lambda batch, n, engine=run.curiosity: engine.encode(batch, np.arange(n))  # noqa: E731
-    actor = Actor(run.model, deterministic=False)
-    with actor.playing(settings.seed):
-        can_act = settings.trust or not run.settings.normalize_observations  # its statistics are a pickle
-        recording = _roll_out(env, features, settings.steps, actor if can_act else None, encode)
-    return replace(recording, world=world if encode else None)
-
-
-def _code_named(settings: RunSettings) -> list[str]:
-    """Other people's wrappers, and each `module:name` in any other setting."""
-    text = json.dumps(asdict(replace(settings, wrappers=())), separators=(",", "="), default=str)
-    text = re.sub(r"\[[-\d:, ]*\]", "", text)  # slices of features
-    wrappers = [wrapper for wrapper in settings.wrappers if not LIBRARY_WRAPPER.fullmatch(wrapper)]
-    return wrappers + re.findall(r"[\w.]*:[\w.-]*", text)
-
-
-def _load_untrusted(folder: RunFolder) -> Run:
-    """Builds the run from its settings and loads only tensors into it, so that none of its code runs."""
-    settings = replace(folder.settings, callbacks=())
-    if named := _code_named(settings):
-        raise ValueError(f"{folder.path} would run {', '.join(named)}; pass --trust if you trust that code")
-    if folder.checkpoint is None:
-        raise ValueError(f"{folder.path} has no checkpoint")
-    with global_generators_kept():
-        run = Run(folder.with_kept_files(settings))
-    run.model.set_parameters(str(folder.checkpoint / "agent.zip"))
-    if run.curiosity is not None:
-        run.curiosity.load(folder.checkpoint / "curiosity.pt")
-    return run
+    world = world_model(run.curiosity)
+    judges = world is not None and world.maskable.all() and world.judged.any()
+    can_act = settings.trust or not run.settings.normalize_observations  # those statistics are a pickle
+    with (actor := Actor(run.model, deterministic=False)).playing(settings.seed):
+        return _roll_out(
+            env, features, settings.steps, actor if can_act else None, run.curiosity if judges else None
+        )
 
 
 def _roll_out(
-    env: VecEnv, features: Features, steps: int, actor: Actor | None = None, encode: Encode | None = None
+    env: VecEnv, features: Features, steps: int, actor: Actor | None = None, engine: Curiosity | None = None
 ) -> Recording:
+    """With `engine`, the features are those that its world model was trained on."""
     _check_size(steps, features)
     encoding, plan, envs = Features(env.action_space, root="action"), floor_plan(env), np.arange(N_ENVS)
     batches, episode_steps, positions = [], [np.zeros(N_ENVS, int)], []
     raw: Any = env.reset()
-    encode, origin = (encode, np.zeros(len(features.names))) if encode else _centred(features, _row(raw, 0))
+    encode, origin = _centred(features, _row(raw, 0))
+    if engine is not None:
+        encode, origin = (lambda batch, n: engine.encode(batch, envs[:n])), np.zeros_like(origin)
     current = encode(raw, N_ENVS)
     for _ in range(-(-steps // N_ENVS)):
         actions = np.array([env.action_space.sample() for _ in envs])
@@ -179,9 +152,8 @@ def _roll_out(
         current = following
     env.close()
     rows = Transitions.join(batches), np.concatenate(episode_steps[:-1])
-    return Recording(
-        features, encoding, *rows, origin, _row(raw, 0), plan, np.array(positions) if plan else None
-    )
+    places = plan, np.array(positions) if plan else None
+    return Recording(features, encoding, *rows, origin, _row(raw, 0), *places, world_model(engine))
 
 
 def _from_npz(path: Path, steps: int) -> Recording:

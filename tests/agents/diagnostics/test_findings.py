@@ -92,7 +92,8 @@ def test_a_run_whose_mask_cannot_judge_gets_a_new_model(changes):
 
 def test_the_agent_of_a_run_acts_without_trust():
     wrappers = ["gymnasium.wrappers:TimeLimit(3)"]
-    train(quick(env="CartPole-v1", wrappers=wrappers).changed({"algorithm_kwargs.learning_rate": 0.5}), "run")
+    options = {"learning_rate": 0.5, "policy_kwargs": {"activation_fn": "torch.nn:Tanh"}}
+    train(quick(env="CartPole-v1", wrappers=wrappers).changed({"algorithm_kwargs": options}), "run")
     safe, trusted = (inspect_env("run", steps=2048, trust=trust).recording for trust in (False, True))
     np.testing.assert_array_equal(safe.transitions.action, trusted.transitions.action)
     assert abs(safe.transitions.action[::2, 0].mean() - 0.5) > 0.1
@@ -105,6 +106,7 @@ def test_the_agent_of_a_run_acts_without_trust():
         {"wrappers": ["mine.wrap"]},
         {"wrappers": ["gymnasium.wrappers:RecordVideo('marker')"]},
         {"env": "mine: CartPole-v1"},
+        {"algorithm_kwargs": {"gamma": "gymnasium:make('mine: CartPole-v1')"}},
         {"bonus": "rnd + mine:Bonus"},
         {"algorithm_kwargs": {"policy_kwargs": {"activation_fn": "mine:wrap"}}},
     ],
