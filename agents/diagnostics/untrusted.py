@@ -29,7 +29,7 @@ def _code_named(settings: RunSettings) -> list[str]:
     selectors = dict.fromkeys(("features", "ignore", "never_mask"))  # their colons are slices
     others = settings.bonus, settings.curiosity | selectors, settings.algorithm_kwargs, settings.env_kwargs
     names = [Call.parse(wrapper).name for wrapper in settings.wrappers]
-    names += re.findall(r"[\w.]*:(?! )[\w.]*", repr((*others, settings.wrappers)))
+    names += re.findall(r"[^\W\d][\w.]*:[\w.]*", repr((*others, settings.wrappers)))
     return [settings.env] * (":" in settings.env) + sorted({name for name in names if not _is_harmless(name)})
 
 

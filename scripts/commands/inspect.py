@@ -69,7 +69,8 @@ def main(settings: Inspect) -> None:
     chosen = {field.name: getattr(settings, field.name) for field in fields(InspectSettings)}
     findings = inspect_env(settings.target, **chosen)
     print(_verdict(findings))
-    print_table(_rows(findings))
+    if rows := list(_rows(findings)):
+        print_table(rows)
     path = settings.picture or _default_picture(settings)
     path.parent.mkdir(parents=True, exist_ok=True)
     findings_figure(findings, settings.target).savefig(path, dpi=110)

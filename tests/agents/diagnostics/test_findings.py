@@ -74,7 +74,6 @@ def test_thresholds_can_be_changed():
     assert inspect_env("toy_tasks:Script-v0", steps=2048, thresholds=strict).clocks == []
 
 
-@pytest.mark.slow
 def test_a_run_is_judged_by_its_own_mask():
     train(quick(**REMOTE, n_envs=16, steps=12_288).changed({"algorithm_kwargs.learning_rate": 0}), "run")
     findings = inspect_env("run", steps=2048)

@@ -187,7 +187,6 @@ def test_an_env_without_a_bonus_is_refused():
         stock_ppo("CartPole-v1").learn(64, CuriosityLogger())
 
 
-@pytest.mark.slow
 def test_the_package_imports_without_the_plotting_libraries():
     blocked = (
         "import sys; sys.modules.update(dict.fromkeys(['matplotlib', 'PIL', 'tensorboard', 'minigrid']))"
