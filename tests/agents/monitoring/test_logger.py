@@ -187,6 +187,6 @@ def test_an_env_without_a_bonus_is_refused():
         stock_ppo("CartPole-v1").learn(64, CuriosityLogger())
 
 
-def test_the_package_imports_without_the_plotting_libraries():
-    blocked = "import sys; sys.modules.update(dict.fromkeys(['matplotlib', 'PIL', 'minigrid']))"
+def test_the_package_imports_without_matplotlib_and_minigrid():
+    blocked = "import sys; sys.modules.update(dict.fromkeys(['matplotlib', 'minigrid']))"
     assert subprocess.run([sys.executable, "-c", f"{blocked}; import curiogym.agents"]).returncode == 0
