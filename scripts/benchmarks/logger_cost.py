@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+from stable_baselines3.common.callbacks import BaseCallback
+
 from ...agents import CuriosityLogger, RunSettings
 from ...agents.runs.training import Run
+from ...curiosity import find_curiosity
 from .common import report
 
 
@@ -40,12 +43,20 @@ def share(settings: RunSettings) -> float:
 
         return call
 
+    class TimeListeners(BaseCallback):
+        def _on_training_start(self) -> None:
+            if curiosity := find_curiosity(self.model):
+                curiosity.listeners[:] = map(timed, curiosity.listeners)
+
+        def _on_step(self) -> bool:
+            return True
+
     with tempfile.TemporaryDirectory() as folder:
         logger, model = CuriosityLogger(log_dir=folder), Run(settings).model
-        for name in "on_training_start", "_listen", "update_locals", "on_step", "on_training_end":
+        for name in "on_training_start", "update_locals", "on_step", "on_training_end":
             setattr(logger, name, timed(getattr(logger, name)))
         process, thread = time.process_time(), time.thread_time()
-        model.learn(settings.steps, logger).logger.close()
+        model.learn(settings.steps, [logger, TimeListeners()]).logger.close()
         process, thread = time.process_time() - process, time.thread_time() - thread
     return (spent + process - thread) / process
 

@@ -29,12 +29,14 @@ class ReproduceSettings:
     """
 
     out: Path = Path("runs/reproduce")
-    parts: Annotated[tuple[Part, ...], Field(min_length=1)] = get_args(Part)
+    parts: tuple[Part, ...] = get_args(Part)
     seeds: PositiveInt = 5
-    methods: Annotated[tuple[str, ...], Field(min_length=1)] = tuple(ESTIMATORS)
+    methods: tuple[str, ...] = tuple(ESTIMATORS)
     shrink: Annotated[int, Field(ge=1, le=100)] = 1
 
     def __post_init__(self) -> None:
+        if not (self.parts and self.methods):
+            raise ValueError("parts and methods must each name at least one")
         for method in self.methods:
             look_up("method", method, ESTIMATORS)
 

@@ -41,7 +41,7 @@ def test_the_benchmark_has_a_row_for_each_method(tmp_path, monkeypatch):
     methods = ["cdrm", "stock", "none"]
     flags = ["--methods", *methods, "--seeds", "1", "--workers", "0", "--out", str(tmp_path)]
     assert main(["benchmark", *flags]) == 0
-    assert re.findall(r"\| Room \| (\w+) \| 1 \|", (tmp_path / "room.md").read_text()) == methods
+    assert re.findall(r"\| Room +\| (\w+) +\| +1 +\|", (tmp_path / "room.md").read_text()) == methods
 
 
 def test_failed_runs_cost_only_their_own_rows_and_are_all_named(tmp_path, monkeypatch, capsys):
@@ -57,7 +57,9 @@ def test_failed_runs_cost_only_their_own_rows_and_are_all_named(tmp_path, monkey
         )
     flags = ["--methods", "none", "stock", "--first-seed", "0", "--seeds", "2", "--workers", "0"]
     assert main(["benchmark", "--suites", "room", "maze", "car", *flags, "--out", str(tmp_path)]) == 1
-    rows = {path.stem: re.findall(r"\| Toy \| (\w+) \|", path.read_text()) for path in tmp_path.glob("*.md")}
+    rows = {
+        path.stem: re.findall(r"\| Toy +\| (\w+) +\|", path.read_text()) for path in tmp_path.glob("*.md")
+    }
     assert rows == {"maze": ["none"], "car": ["none", "stock"]}
     named = re.findall(r"(\w+), Toy, (\w+), seed (\d) \(RuntimeError: out of luck\)", capsys.readouterr().err)
     assert named == [*product(["room"], ["none", "stock"], "01"), ("maze", "stock", "1")]

@@ -41,7 +41,9 @@ def test_a_quick_run_writes_tables_and_pictures(tmp_path):
     assert [imread(path).std() > 0.1 for path in tmp_path.glob("*.png")] == [True] * 3
 
 
-@pytest.mark.parametrize("bad", [{"parts": ("rooms",)}, {"methods": ("svm",)}, {"seeds": 0}, {"shrink": 0}])
+@pytest.mark.parametrize(
+    "bad", [{"parts": ("rooms",)}, {"methods": ("svm",)}, {"methods": ()}, {"seeds": 0}, {"shrink": 0}]
+)
 def test_bad_settings_are_named_before_anything_is_written(bad, tmp_path):
     with pytest.raises(ValueError, match=next(iter(bad)).removesuffix("s")):
         main(ReproduceSettings(tmp_path / "out", **bad))
