@@ -23,6 +23,28 @@ def start_node(home, *flags):
     )
 
 
+def sweep_twice_while_connected(folder):
+    """The user's wrapper is edited in between, and the workers must not keep the old one."""
+    import ray
+
+    from curiogym.agents import RunSettings, sweep
+
+    os.chdir(folder)
+    sys.path.insert(0, str(folder))
+    run = RunSettings(
+        "CartPole-v1", {"max_episode_steps": 1}, ("mine:pay",), bonus="none", n_envs=1, steps=64
+    )
+    run, returns = run.changed({"algorithm_kwargs.n_steps": 64, "pictures": False}), []
+    with ray.init(ADDRESS, log_to_driver=False):
+        for pay in 2, 3:
+            wrapper = f"gymnasium.wrappers.TransformReward(env, lambda _: {pay})"
+            Path("mine.py").write_text(f"import gymnasium\npay = lambda env: {wrapper}")
+            (outcome,) = sweep([run], "connected", ray="auto")
+            assert ray.is_initialized()
+            returns.append(outcome.failure.reason if outcome.failure else outcome.result.final["task_return"])
+    return returns
+
+
 def main(home):
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
@@ -39,7 +61,10 @@ def main(home):
     os.kill(int(workers[0].name.split(".")[0]), signal.SIGKILL)
     (home / "go").touch()
     status, workers = sweep.wait(), [path.name.split(".") for path in home.glob("*.worker")]
-    print(json.dumps({"status": status, "nodes": len({node for _, node, _ in workers})}))
+    nodes = len({node for _, node, _ in workers})
+    print(
+        json.dumps({"status": status, "nodes": nodes, "returns": sweep_twice_while_connected(home / "user")})
+    )
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from ...curiosity.world_model import WorldModel
 from ...envs import FloorPlan
 from ..monitoring.maps import floor_plan, world_model
 from ..runs.settings import RunSettings
-from ..runs.tasks import make_envs
+from ..runs.tasks import check_text, make_envs
 from ..runs.training import load_run
 from .npz import read_npz
 from .settings import InspectSettings
@@ -66,6 +66,7 @@ def record(target: str, settings: InspectSettings) -> Recording:
     is_file = path.suffix.lower() == ".npz" or path.is_file()
     if not (settings.minari or is_file or path.is_dir()):
         run = RunSettings(target, settings.env_kwargs, settings.wrappers, settings.tv)
+        check_text(run)
         env = make_envs(replace(run, n_envs=N_ENVS, seed=settings.seed))
         return _roll_out(env, Features(env.observation_space), steps)
     if settings.env_kwargs or settings.wrappers or settings.tv:

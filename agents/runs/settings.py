@@ -18,8 +18,6 @@ from ...envs import TVS, NoisyTV
 from ..sb3.algorithms import algorithm_class
 from .literals import IMPORT_PATH, Call, build, decode, encode, map_leaves, resolve
 
-_WORDS_FOR_FALSE = ("false", "f", "no", "n", "off", "none", "0", "disabled")  # Python takes them for true
-
 
 @pydantic.dataclasses.dataclass(frozen=True, config=pydantic.ConfigDict(extra="forbid"))
 class RunSettings:
@@ -141,14 +139,11 @@ class RunSettings:
 
 
 def check_keywords(owner: str, given: Mapping[str, Any], function: Any, *others: str) -> None:
-    """Raises `ValueError` for a keyword that `function` does not take, and for text in place of a bool."""
+    """Raises `ValueError`, with the nearest valid name, for a keyword that `function` does not take."""
     parameters = inspect.signature(function).parameters
-    for name, value in given.items():
-        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for name in given:
             look_up(f"{owner} argument", name, dict.fromkeys([*parameters, *others]))
-        is_bool = name in parameters and isinstance(parameters[name].default, bool)
-        if is_bool and isinstance(value, str) and value.lower() in _WORDS_FOR_FALSE:
-            raise ValueError(f"{owner} argument {name} must be true or false, got the text {value!r}")
 
 
 def merge(old: Any, new: Any) -> Any:

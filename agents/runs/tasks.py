@@ -1,6 +1,8 @@
 """Builds the envs of a run from its settings."""
 
 import importlib
+import inspect
+from collections.abc import Callable
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -10,11 +12,13 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from ...envs import NoisyTV
 from ..sb3.adapters import adapt
+from ..sb3.algorithms import algorithm_class
 from .literals import build
 from .settings import RunSettings, check_keywords
 
 MINIGRID_PREFIXES = ("MiniGrid-", "BabyAI-")
 MINIGRID_LARGEST_CODE = 10
+WORDS_FOR_FALSE = ("false", "f", "no", "n", "off", "none", "0", "disabled")
 SUCCESS_KEYS = ("is_success", "success")  # SB3's and Meta-World's
 
 
@@ -48,13 +52,28 @@ def import_env(env_id: str) -> gym.envs.registration.EnvSpec | None:
     return gym.registry.get(name)
 
 
+def _env_creator(env_id: str) -> Callable[..., Any]:
+    entry = getattr(import_env(env_id), "entry_point", gym.make)
+    return gym.envs.registration.load_env_creator(entry) if isinstance(entry, str) else entry
+
+
+def check_text(settings: RunSettings) -> None:
+    """Refuses text where the env or the algorithm expects a number, or would take `no` for true."""
+    env, agent = _env_creator(settings.env), algorithm_class(settings.algorithm)
+    for function, given in (env, settings.env_kwargs), (agent, settings.agent_kwargs()):
+        for name, parameter in inspect.signature(function).parameters.items():
+            if isinstance(value := given.get(name), str):
+                if isinstance(parameter.default, bool) and value.lower() in WORDS_FOR_FALSE:
+                    raise ValueError(f"{name} must be true or false, got the text {value!r}")
+                if parameter.annotation in (int, float):
+                    raise ValueError(f"{name} must be a number, got the text {value!r}")
+
+
 def make_env(settings: RunSettings, **env_kwargs: Any) -> gym.Env:
     """One env of the run, without the bonus. `env_kwargs` win over those of the settings."""
-    spec = import_env(settings.env)
-    if spec is not None and settings.env_kwargs:
-        entry = spec.entry_point
-        creator = gym.envs.registration.load_env_creator(entry) if isinstance(entry, str) else entry
-        check_keywords(spec.id, settings.env_kwargs, creator, "max_episode_steps", "disable_env_checker")
+    if import_env(settings.env) and settings.env_kwargs:
+        own = "max_episode_steps", "disable_env_checker"
+        check_keywords(settings.env, settings.env_kwargs, _env_creator(settings.env), *own)
     env = gym.make(settings.env, **settings.env_kwargs | env_kwargs)
     is_minigrid = settings.env.rpartition(":")[2].startswith(MINIGRID_PREFIXES)
     if is_minigrid and not any(name.startswith("minigrid") for name in settings.wrappers):

@@ -25,7 +25,7 @@ from .folder import RunFolder, RunResult, input_files, read_json, write_json
 from .literals import build
 from .metrics import Metrics, MetricsCallback, RunStats
 from .settings import RunSettings
-from .tasks import make_envs
+from .tasks import check_text, make_envs
 
 Progress = Callable[[int, Metrics], bool | None]
 """Called after each step with the steps so far and the curve's last row. Returns False to pause the run."""
@@ -54,6 +54,7 @@ def train(
         folder: A new or empty folder for the run. Without one, nothing is written.
         progress: Watches the run, and can pause it.
     """
+    check_text(settings)
     if folder is None:
         return Run(settings).learn(None, progress)
     saved = RunFolder(folder)

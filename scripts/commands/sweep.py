@@ -14,7 +14,7 @@ import pydantic
 
 from ...agents import Outcome, RunSettings, sweep
 from ...agents.runs.literals import parse_value
-from ...agents.runs.report import label_by_differences
+from ...agents.runs.report import Label, label_by_differences
 from ...agents.runs.settings import merge
 from ...curiosity.common.names import look_up
 from ..flags import RunCommand, print_table, progress_bar, read_toml
@@ -50,17 +50,24 @@ class Sweep(RunCommand):
 
 
 def plan(flags: Sweep) -> tuple[Sweep, list[RunSettings]]:
-    """The flags laid over the file, and every combination that they give."""
-    file, own_names, run_names = read_toml(flags.config), Sweep.__annotations__.keys(), vars(flags.run).keys()
+    """The flags laid over the file, and the runs that they give."""
+    file, own_names = read_toml(flags.config), Sweep.__annotations__.keys()
     for name in file:
-        look_up("setting", name, dict.fromkeys([*own_names, *run_names]))
+        look_up("setting", name, dict.fromkeys([*own_names, *vars(flags.run)]))
+    if "workers" in flags.given:
+        if flags.ray:
+            raise ValueError("--workers are local processes, and --ray is a cluster; give one of them")
+        file.pop("ray", None)
     values = merge(file, flags.given)
-    settings = dataclasses.replace(
-        flags, **{name: values[name] for name in own_names - {*LISTS, "grid"} & {*values}}
-    )
-    base = {name: values[name] for name in run_names if name in values}
+    single_names = own_names - {*LISTS, "grid"}
+    settings = dataclasses.replace(flags, **{name: values[name] for name in single_names if name in values})
+    base = {name: value for name, value in values.items() if hasattr(flags.run, name)}
     axes, first = _merged_axes(file, flags.given), RunSettings(seed=base.get("seed", 0)).seed
     axes.setdefault("seed", range(first, first + settings.seeds))
+    return settings, _combinations(base, axes, flags)
+
+
+def _combinations(base: dict[str, Any], axes: dict[str, Sequence[Any]], flags: Sweep) -> list[RunSettings]:
     if not 0 < (size := math.prod(map(len, axes.values()))) <= MAX_RUNS:
         raise ValueError(f"a sweep has from 1 to {MAX_RUNS:,} runs, but this grid gives {size:,}")
     tables = {name: value for name, value in flags.given.items() if isinstance(base.get(name), dict)}
@@ -71,7 +78,7 @@ def plan(flags: Sweep) -> tuple[Sweep, list[RunSettings]]:
     switched_off = flags.given.keys() & {"bonus", "bonuses"} and "curiosity" not in flags.given | flags.grid
     if switched_off or any(row.get("bonus") != "none" for row in rows):
         rows = [_without_curiosity(row) if row.get("bonus") == "none" else row for row in rows]
-    return settings, list({run.to_json(): run for run in map(RunSettings.from_dict, rows)}.values())
+    return list({run.to_json(): run for run in map(RunSettings.from_dict, rows)}.values())
 
 
 def _merged_axes(file: dict[str, Any], flags: dict[str, Any]) -> dict[str, Sequence[Any]]:
@@ -121,25 +128,10 @@ def parse_choices(values: Any) -> list[Any]:
 def main(settings: Sweep) -> None:
     """Runs the sweep, reports on the runs that finished, and fails if any did not."""
     settings, runs = plan(settings)
-    out = settings.out
-    label = label_by_differences(runs)
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers are stopped
+    out, label = settings.out, label_by_differences(runs)
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial runs are removed
     try:
-        with progress_bar() as bar:
-            task = bar.add_task("runs", total=len(runs))
-
-            def announce(outcome: Outcome) -> None:
-                bar.advance(task)
-                if not outcome.cached:
-                    ending = f"FAILED: {outcome.failure.reason}" if outcome.failure else "done"
-                    print(
-                        f"{', '.join(label(outcome.settings))}, seed {outcome.settings.seed}: {ending}",
-                        flush=True,
-                    )
-
-            outcomes = sweep(
-                runs, out, settings.workers, settings.ray, settings.ignore_code_changes, announce
-            )
+        outcomes = _train(runs, settings, label)
     finally:
         signal.signal(signal.SIGTERM, earlier)
     if results := [outcome.result for outcome in outcomes if outcome.result]:
@@ -153,3 +145,17 @@ def main(settings: Sweep) -> None:
         entries = (f"{run.to_json()}\n{failure.details or failure.reason}\n" for run, failure in failed)
         log.write_text("\n".join(entries), encoding="utf-8")
         raise ValueError(f"{len(failed)} of {len(runs)} runs failed; see {log}")
+
+
+def _train(runs: list[RunSettings], settings: Sweep, label: Label) -> list[Outcome]:
+    def announce(outcome: Outcome) -> None:
+        bar.advance(task)
+        if not outcome.cached:
+            ending = f"FAILED: {outcome.failure.reason}" if outcome.failure else "done"
+            print(f"{', '.join(label(outcome.settings))}, seed {outcome.settings.seed}: {ending}", flush=True)
+
+    with progress_bar() as bar:
+        task = bar.add_task("runs", total=len(runs))
+        return sweep(
+            runs, settings.out, settings.workers, settings.ray, settings.ignore_code_changes, announce
+        )

@@ -27,7 +27,6 @@ from curiogym.agents.runs.workers import one_line
         ({"wrappers": ["CartPole-v1"]}, "expected module:Class"),
         ({"curiosity.weight": -1}, "weight"),
         ({"bonus": "none", "curiosity.weight": 1}, "curiosity.weight needs a bonus"),
-        ({"algorithm_kwargs.use_sde": "off"}, "use_sde must be true or false"),
     ],
 )
 def test_a_bad_setting_is_named(values, message):

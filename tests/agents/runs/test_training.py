@@ -192,6 +192,25 @@ def test_a_format_1_run_with_unused_curiosity_and_a_listed_train_freq_opens(tmp_
     assert resume(tmp_path, steps=32).final["steps"] == 32
 
 
+@pytest.mark.parametrize(
+    ("path", "text", "message"),
+    [
+        ("env_kwargs.continuous", "No", "continuous must be true or false"),
+        ("algorithm_kwargs.use_sde", "off", "use_sde must be true or false"),
+        ("algorithm_kwargs.gamma", "0.9x", "gamma must be a number"),
+    ],
+)
+def test_text_is_no_switch_and_no_number(path, text, message):
+    with pytest.raises(ValueError, match=message):
+        train(quick().changed({path: text}))
+
+
+def test_a_run_that_was_trained_with_such_text_still_opens(tmp_path):
+    train(quick(env_kwargs={"continuous": True}), tmp_path)
+    RunFolder(tmp_path).write_settings(quick(env_kwargs={"continuous": "FALSE"}))
+    assert load_run(tmp_path).env.action_space.shape == (1,)
+
+
 def test_algorithm_kwargs_name_classes_and_calls(tmp_path):
     kwargs = {
         "policy_kwargs": {"activation_fn": "torch.nn:ELU"},

@@ -41,6 +41,6 @@ def test_a_sweep_on_two_nodes_survives_a_killed_worker_without_a_shared_disk(tmp
         check=True,
         timeout=200,
     )
-    assert json.loads(ended.stdout) == {"status": 0, "nodes": 2}
+    assert json.loads(ended.stdout) == {"status": 0, "nodes": 2, "returns": [2, 3]}
     runs = [RunFolder(path.parent) for path in tmp_path.glob("user/runs/sweep/*/run.json")]
     assert [(run.result.final["solved_at"], run.checkpoint.name) for run in runs] == [(200, "256")] * 4

@@ -84,6 +84,7 @@ def test_flags_win_over_the_file(tmp_path, text, flags, name, expected):
         ('envs = ["A-v0"]\ngrid.env = ["B-v0"]', "", "two lists"),
         ("", "--bonuses none --curiosity weight=2", "needs a bonus"),
         ('workers = "all"', "", "workers"),
+        ("", "--workers 2 --ray auto", "give one of them"),
         ("grid = 3", "", "grid must be a table"),
         ('config = "other.toml"', "", "unknown setting 'config'"),
     ],
@@ -91,6 +92,14 @@ def test_flags_win_over_the_file(tmp_path, text, flags, name, expected):
 def test_a_clash_is_refused(tmp_path, text, flags, message):
     with pytest.raises(ValueError, match=message):
         planned(tmp_path, text, flags)
+
+
+def test_local_workers_win_over_the_files_cluster(tmp_path):
+    (config := tmp_path / "sweep.toml").write_text('ray = "auto"')
+    plans = (
+        plan(parse(Sweep, ["--config", str(config), *flags], "sweep")) for flags in ([], ["--workers", "0"])
+    )
+    assert [settings.ray for settings, _ in plans] == ["auto", None]
 
 
 @pytest.mark.slow
