@@ -13,7 +13,9 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from ..curiosity import Curiosity
 from ..curiosity.common.arrays import Array
+from ..curiosity.common.handle import Handle
 from ..curiosity.transitions import TransitionBuffer
+from ..curiosity.wrappers.info import HANDLE
 
 
 class _Lookup:
@@ -53,8 +55,7 @@ class RescoringReplayBuffer(ReplayBuffer):
         self.bonuses[self.pos] = [info.get("intrinsic_reward", 0.0) for info in infos]
         self.scored[self.pos] = False
         if "intrinsic_reward" in infos[0]:
-            if self.curiosity is None or self.curiosity.receipt is not infos[0]["intrinsic_reward"]:
-                self.curiosity = Curiosity.behind(infos[0])
+            self.curiosity = Handle.follow(infos[0].get(HANDLE))
             if self.rescore:
                 self._keep_features()
         super().add(obs, next_obs, action, reward, done, infos)
@@ -65,13 +66,13 @@ class RescoringReplayBuffer(ReplayBuffer):
                 "rescoring needs one bonus for all envs, in this process; "
                 "wrap the VecEnv in VecCuriosity, not each env in CuriosityWrapper"
             )
-        if (paid := self.curiosity.paid) is None:
+        if (step := self.curiosity.last_step) is None:
             return
-        batch = paid.batch
+        batch = step.batch
         if self.seen is None:
             self.seen = TransitionBuffer(self.rewards.size, batch.obs.shape[1], batch.action.shape[1])
         self.seen[self.pos * self.n_envs + batch.env] = batch
-        self.factors[self.pos, batch.env], self.scored[self.pos, batch.env] = paid.factor, True
+        self.factors[self.pos, batch.env], self.scored[self.pos, batch.env] = step.factor, True
 
     def bonus(self, steps: Array, envs: Array) -> Array:
         """The bonus to learn from, for these entries of the buffer."""

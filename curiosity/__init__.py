@@ -9,6 +9,7 @@ from .core.settings import Settings
 from .encoding.problem import Problem
 from .estimators import ESTIMATORS
 from .transitions import Transitions
+from .world_model import WorldModel, WorldModelSettings
 from .wrappers.env import CuriosityWrapper
 from .wrappers.stack import find_curiosity
 from .wrappers.vec_env import VecCuriosity
@@ -34,6 +35,8 @@ __all__ = [
     "Transitions",
     "VecCuriosity",
     "VectorCuriosity",
+    "WorldModel",
+    "WorldModelSettings",
     "find_curiosity",
     "make_bonus",
 ]

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-import numba
 import numpy as np
+import torch
 
 from .common.arrays import Array
+from .common.compiled import jit
 
 
-@numba.njit(cache=True)
+@jit()
 def side_by_side(left: Array, right: Array) -> Array:
     """`np.hstack` as float32, at a fraction of its cost on the few rows of one env step."""
     if len(left) != len(right):
@@ -28,7 +30,8 @@ class Transitions:
     """True transitions, in time order: never a jump across a reset.
 
     Attributes:
-        obs: Features before the action, float32 `(n, obs_size)`, in the env's own units.
+        obs: Features before the action, float32 `(n, obs_size)`, in the env's own units, less
+            `Features.origin`.
         action: The action that the env received, float32 `(n, action_size)`; discrete parts are one-hot.
         next_obs: Features after the action; at an episode's end, of its last observation.
         env: Which env of the vector made each row, `(n,)`.
@@ -39,6 +42,10 @@ class Transitions:
     next_obs: Array
     env: Array
 
+    @property
+    def columns(self) -> tuple[Array, Array, Array, Array]:
+        return self.obs, self.action, self.next_obs, self.env
+
     def __len__(self) -> int:
         return len(self.obs)
 
@@ -48,12 +55,11 @@ class Transitions:
     @staticmethod
     def join(batches: Sequence["Transitions"]) -> "Transitions":
         """One batch with the rows of all, in order."""
-        columns = zip(*((b.obs, b.action, b.next_obs, b.env) for b in batches), strict=True)
-        return Transitions(*map(np.concatenate, columns))
+        return Transitions(*map(np.concatenate, zip(*(batch.columns for batch in batches), strict=True)))
 
 
 class TransitionBuffer:
-    """Holds the latest `capacity` transitions."""
+    """Holds the latest `capacity` transitions. Saved replay buffers name this class and its attributes."""
 
     def __init__(self, capacity: int, obs_size: int, action_size: int) -> None:
         self.obs = np.zeros((capacity, obs_size), np.float32)
@@ -65,7 +71,7 @@ class TransitionBuffer:
     def __len__(self) -> int:
         return min(self.added, len(self.obs))
 
-    def __getitem__(self, rows: Array) -> Transitions:
+    def __getitem__(self, rows: Array | slice) -> Transitions:
         return Transitions(self.obs[rows], self.action[rows], self.next_obs[rows], self.env[rows])
 
     def __setitem__(self, rows: Array | slice, batch: Transitions) -> None:
@@ -85,3 +91,10 @@ class TransitionBuffer:
 
     def sample(self, n: int, rng: np.random.Generator) -> Transitions:
         return self[rng.integers(len(self), size=n)]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": [torch.tensor(column) for column in self[: len(self)].columns], "added": self.added}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.added = state["added"]
+        self[: len(self)] = Transitions(*(column.numpy() for column in state["rows"]))

@@ -10,7 +10,6 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from curiogym.curiosity import Bonus
-from curiogym.curiosity.core import checkpoint
 
 RAW = {"normalize": False, "weight": 1.0, "warmup": 0}
 """Settings under which the intrinsic reward is the bonus's own number."""
@@ -151,7 +150,7 @@ def drive(venv, steps, seed=0):
 
 
 def digest(curiosity):
-    """A hash of all that a checkpoint holds."""
+    """A hash of all that a checkpoint holds, but for its settings."""
     hashed = hashlib.sha256()
 
     def feed(value):
@@ -161,5 +160,5 @@ def digest(curiosity):
         else:
             hashed.update(value.numpy().tobytes() if torch.is_tensor(value) else repr(value).encode())
 
-    feed(checkpoint.snapshot(curiosity))
+    feed(curiosity.state_dict() | {"settings": None})
     return hashed.hexdigest()

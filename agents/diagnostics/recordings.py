@@ -1,6 +1,5 @@
 """Gathers transitions to inspect: from an env, a saved run, an .npz file or a Minari data set."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from ...credal.returns.policies import Actor
-from ...curiosity import Curiosity, Transitions
+from ...curiosity import Transitions
 from ...curiosity.common.arrays import Array
 from ...curiosity.encoding.features import Features
 from ...curiosity.world_model import WorldModel
@@ -27,8 +26,6 @@ N_ENVS = 16
 MIN_STEPS = 2048
 MAX_VALUES = 2**27
 MAX_CATEGORIES = 512
-LARGE_OFFSET = 1000
-"""Beyond this, float32 would round off the small changes of a float64 feature."""
 
 
 @dataclass
@@ -40,7 +37,6 @@ class Recording:
         actions: The same for the actions.
         transitions: The rows.
         episode_steps: The number of steps that each row's episode had taken before it.
-        origin: What was subtracted from each feature, to keep its precision.
         frame: One raw observation, to draw on.
         plan: The floor plan, in our rooms.
         positions: With a plan, where each row ended.
@@ -52,7 +48,6 @@ class Recording:
     actions: Features
     transitions: Transitions
     episode_steps: Array
-    origin: Array
     frame: Any
     plan: FloorPlan | None = None
     positions: Array | None = None
@@ -83,33 +78,10 @@ def _check_size(steps: int, observations: Features) -> None:
         raise ValueError(f"with {len(observations.names):,} features, steps can be at most {most:,}")
 
 
-def _map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """Applies `function` to the leaves of Dict and Tuple observations."""
-    if isinstance(tree, dict):
-        return {key: _map(function, tree[key], *(other[key] for other in others)) for key in tree}
-    if isinstance(tree, tuple):
-        return tuple(_map(function, *parts) for parts in zip(tree, *others, strict=True))
-    return function(tree, *others)
-
-
 def _row(batch: Any, index: int) -> Any:
-    return _map(lambda values: values[index], batch)
-
-
-def _centred(features: Features, first: Any) -> tuple[Callable[[Any, int], Array], Array]:
-    """An encoding that subtracts the large offsets of the observation `first`, and those as features."""
-
-    def offset(value: Any, space: spaces.Space) -> Array | None:
-        if not isinstance(space, spaces.Box) or space.dtype.itemsize < 8:
-            return None
-        return np.where(np.abs(value) > LARGE_OFFSET, np.round(value).astype(np.float32), 0).astype(float)
-
-    def encode(batch: Any, n: int) -> Array:
-        return features.encode(_map(lambda v, shift: v if shift is None else v - shift, batch, offsets), n)
-
-    offsets = _map(offset, first, features.space)
-    plain = features.encode(first, 1)[0]
-    return encode, np.where(plain == encode(first, 1)[0], 0, plain.astype(float).round())
+    if isinstance(batch, dict):
+        return {key: _row(part, index) for key, part in batch.items()}
+    return tuple(_row(part, index) for part in batch) if isinstance(batch, tuple) else batch[index]
 
 
 def _from_run(folder: Path, settings: InspectSettings) -> Recording:
@@ -122,31 +94,27 @@ def _from_run(folder: Path, settings: InspectSettings) -> Recording:
     judges = world is not None and world.maskable.all() and world.judged.any()
     can_act = settings.trust or not run.settings.normalize_observations  # those statistics are a pickle
     with (actor := Actor(run.model, deterministic=False)).playing(settings.seed):
-        return _roll_out(
-            env, features, settings.steps, actor if can_act else None, run.curiosity if judges else None
-        )
+        return _roll_out(env, features, settings.steps, actor if can_act else None, world if judges else None)
 
 
 def _roll_out(
-    env: VecEnv, features: Features, steps: int, actor: Actor | None = None, engine: Curiosity | None = None
+    env: VecEnv, features: Features, steps: int, actor: Actor | None = None, world: WorldModel | None = None
 ) -> Recording:
-    """With `engine`, the features are those that its world model was trained on."""
     _check_size(steps, features)
     encoding, plan, envs = Features(env.action_space, root="action"), floor_plan(env), np.arange(N_ENVS)
     batches, episode_steps, positions = [], [np.zeros(N_ENVS, int)], []
     raw: Any = env.reset()
-    encode, origin = _centred(features, _row(raw, 0))
-    if engine is not None:
-        encode, origin = (lambda batch, n: engine.encode(batch, envs[:n])), np.zeros_like(origin)
-    current = encode(raw, N_ENVS)
+    if not features.has_origin:
+        features.set_origin(raw, N_ENVS)
+    current = features.encode(raw, N_ENVS)
     for _ in range(-(-steps // N_ENVS)):
         actions = np.array([env.action_space.sample() for _ in envs])
         if actor is not None:
             actions[::2] = actor([_row(raw, i) for i in envs[::2]], env.envs[::2])  # type: ignore[attr-defined]
         raw, _, dones, infos = env.step(actions)
-        reached = (following := encode(raw, N_ENVS)).copy()
+        reached = (following := features.encode(raw, N_ENVS)).copy()
         for i in dones.nonzero()[0]:
-            reached[i] = encode(infos[i]["terminal_observation"], 1)
+            reached[i] = features.encode(infos[i]["terminal_observation"], 1)
         batches.append(Transitions(current, encoding.encode(actions, N_ENVS), reached, envs))
         episode_steps.append((episode_steps[-1] + 1) * ~dones)
         positions += [info["position"] for info in infos] if plan else []
@@ -154,7 +122,7 @@ def _roll_out(
     env.close()
     rows = Transitions.join(batches), np.concatenate(episode_steps[:-1])
     places = plan, np.array(positions) if plan else None
-    return Recording(features, encoding, *rows, origin, _row(raw, 0), *places, world_model(engine))
+    return Recording(features, encoding, *rows, _row(raw, 0), *places, world)
 
 
 def _from_npz(path: Path, steps: int) -> Recording:
@@ -163,14 +131,16 @@ def _from_npz(path: Path, steps: int) -> Recording:
         actions = actions.astype(int)  # SB3's buffers keep discrete actions as floats
     features, encoding = Features(_space_of(obs, next_obs)), Features(_space_of(actions), root="action")
     _check_size(min(steps, len(obs)), features)
-    (rows, envs), (encode, origin) = _side_by_side(len(obs), steps), _centred(features, obs[0])
+    features.set_origin(obs[0], 1)
+    rows, envs = _side_by_side(len(obs), steps)
     n = len(rows)
     batch = Transitions(
-        encode(obs[rows], n), encoding.encode(actions[rows], n), encode(next_obs[rows], n), envs
+        features.encode(obs[rows], n),
+        encoding.encode(actions[rows], n),
+        features.encode(next_obs[rows], n),
+        envs,
     )
-    return Recording(
-        features, encoding, batch, episode_steps[rows], origin, obs[0], paired_by_order=paired_by_order
-    )
+    return Recording(features, encoding, batch, episode_steps[rows], obs[0], paired_by_order=paired_by_order)
 
 
 def _space_of(*arrays: Array) -> spaces.Space:
@@ -201,14 +171,14 @@ def _from_minari(name: str, steps: int, seed: int) -> Recording:
     dataset = minari.load_dataset(name, download=False)
     features, encoding = Features(dataset.observation_space), Features(dataset.action_space, root="action")
     _check_size(min(steps, dataset.total_steps), features)
-    encode, origin = _centred(features, frame := _row(dataset[0].observations, 0))
+    features.set_origin(frame := _row(dataset[0].observations, 0), 1)
     batches, total = [], 0
     for episode in dataset.iterate_episodes(np.random.default_rng(seed).permutation(dataset.episode_indices)):
-        obs, n = encode(episode.observations, len(episode) + 1), len(episode)
+        obs, n = features.encode(episode.observations, len(episode) + 1), len(episode)
         batches.append(Transitions(obs[:-1], encoding.encode(episode.actions, n), obs[1:], np.zeros(n, int)))
         if (total := total + n) >= steps:
             break
     rows, envs = _side_by_side(total, steps)
     transitions = replace(Transitions.join(batches)[rows], env=envs)
     episode_steps = np.concatenate([np.arange(len(batch)) for batch in batches])
-    return Recording(features, encoding, transitions, episode_steps[rows], origin, frame)
+    return Recording(features, encoding, transitions, episode_steps[rows], frame)

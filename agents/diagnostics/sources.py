@@ -56,7 +56,7 @@ def coordinates(recording: Recording, noisy: Array) -> dict[str, Array]:
     usable = np.append(~noisy & (np.ptp(reached, axis=0) > 0), False)
     for columns in image_parts(features).values():
         usable[columns] = False
-    return {features.names[i]: reached[:, i] + recording.origin[i] for i in np.flatnonzero(usable)}
+    return {features.names[i]: reached[:, i] + features.origin[i] for i in np.flatnonzero(usable)}
 
 
 def noise_by_action(

@@ -124,7 +124,8 @@ class CuriosityLogger(MapRecorder):
         return textwrap.indent("\n".join(f"{name} = {value!r}" for name, value in shown.items()), "    ")
 
     def _record(self, batch: Transitions | None) -> None:
-        for name, values in self._latest.metrics.items():
+        step: Any = self.curiosity.last_step
+        for name, values in step.metrics.items():
             self._metrics[name].append(values)
         if self.pictures:
             super()._record(batch)

@@ -179,15 +179,6 @@ def _column(features: Features, axis: int | str) -> int:
     return int(named.argmax())
 
 
-class _LatestStep:
-    """A listener that keeps one step. SB3 tells no callback of Ctrl-C, so it must be harmless if left."""
-
-    batch: Transitions | None = None
-
-    def __call__(self, batch: Transitions, metrics: dict[str, Array]) -> None:
-        self.batch, self.metrics = batch, metrics
-
-
 class MapRecorder(BaseCallback):
     """Feeds a `VisitGrid` while an agent learns.
 
@@ -205,8 +196,6 @@ class MapRecorder(BaseCallback):
         self.axes = axes
         self.grid: VisitGrid | None = None
         self.curiosity: Curiosity | None = None
-        self._latest = _LatestStep()
-        self._recorded: Transitions | None = None
 
     def attach(self, env: VecEnv) -> None:
         """Finds the bonus and the floor plan of `env`, and starts new maps if the bonus is a new one."""
@@ -223,19 +212,15 @@ class MapRecorder(BaseCallback):
 
     def _on_training_start(self) -> None:
         self.attach(self.training_env)
-        if self.curiosity is not None:
-            listeners = self.curiosity.listeners
-            self._latest = next((each for each in listeners if isinstance(each, _LatestStep)), _LatestStep())
-            listeners[:] = [*(each for each in listeners if each is not self._latest), self._latest]
-            self._recorded = self._latest.batch
 
     def update_locals(self, locals_: dict[str, Any]) -> None:
         self.locals = locals_  # SB3 would copy them at every step
 
     def _on_step(self) -> bool:
-        if self.curiosity is None or self._latest.batch is not self._recorded:
-            self._recorded = self._latest.batch
-            self._record(self._recorded)
+        if self.curiosity is None:
+            self._record(None)
+        elif self.curiosity.last_step is not None:
+            self._record(self.curiosity.last_step.batch)
         return True
 
     def _record(self, batch: Transitions | None) -> None:
@@ -246,10 +231,11 @@ class MapRecorder(BaseCallback):
             infos = [infos[env] for env in batch.env]
         self.grid.add(batch, [value for info in infos for value in info["position"]])
 
-    def _on_training_end(self) -> None:
-        if self.curiosity is not None and self._latest in self.curiosity.listeners:
-            self.curiosity.listeners.remove(self._latest)
-
     def maps(self) -> Maps | None:
         """The maps of all steps so far."""
-        return self.grid.maps(world_model(self.curiosity)) if self.grid else None
+        if not self.grid:
+            return None
+        maps = self.grid.maps(world_model(self.curiosity))
+        if self.curiosity is not None and self.grid.axes:
+            maps.limits[:] += self.curiosity.problem.observations.origin[self.grid.axes, None]
+        return maps

@@ -9,12 +9,14 @@ from gymnasium import spaces
 from stable_baselines3.common.env_util import is_wrapped, unwrap_wrapper
 from stable_baselines3.common.monitor import Monitor
 
-from ...curiosity import CuriosityWrapper
+from ...curiosity import Curiosity, CuriosityWrapper
 from ...curiosity.encoding.features import leaves
 
 
 def adapt(env: gym.Env) -> gym.Env:
     """`env` without its text, flattened if SB3 cannot read it, and logging the task's own return."""
+    if isinstance(env, CuriosityWrapper) and not is_wrapped(env, Monitor):
+        env.env = Monitor(env.env)  # in place, so that `evaluate_policy` on this env finds it too
     space, actions = env.observation_space, env.action_space
     if isinstance(space, spaces.Dict):
         numeric = [key for key in space if any(leaves(space[key]))]
@@ -26,8 +28,8 @@ def adapt(env: gym.Env) -> gym.Env:
         from_zero = deepcopy(actions)
         from_zero.start = 0 * actions.start
         env = gym.wrappers.TransformAction(env, lambda index: index + actions.start, from_zero)
-    curious = unwrap_wrapper(env, CuriosityWrapper)
-    return TaskMonitor(env) if curious and not is_wrapped(curious.env, Monitor) else env
+    curious: Any = unwrap_wrapper(env, CuriosityWrapper)
+    return TaskMonitor(env, curious.curiosity) if curious and not is_wrapped(curious.env, Monitor) else env
 
 
 def _readable(space: spaces.Space) -> bool:
@@ -39,10 +41,14 @@ def _readable(space: spaces.Space) -> bool:
 
 
 class TaskMonitor(Monitor):
-    """A `Monitor` outside a `CuriosityWrapper` that still reports the task's return."""
+    """A `Monitor` outside a `CuriosityWrapper` that reports the task's return, whatever lies between them."""
+
+    def __init__(self, env: gym.Env, curiosity: Curiosity) -> None:
+        super().__init__(env)
+        self._engine = curiosity
 
     def step(self, action: Any) -> Any:
         *outcome, info = super().step(action)
-        if "episode_task_reward" in info and "episode" in info:
-            info["episode"]["r"] = info["episode_task_reward"]
+        if outcome[2] or outcome[3]:
+            info["episode"]["r"] = self._engine.task_return(0)
         return *outcome, info

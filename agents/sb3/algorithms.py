@@ -18,6 +18,7 @@ from torch import nn
 
 from ...curiosity import find_curiosity
 from ...curiosity.common.names import look_up
+from ...curiosity.wrappers.stack import check_above
 from .. import replay
 from ..policy import PlaceFeatures
 from .adapters import adapt
@@ -112,6 +113,7 @@ def make_agent(
     cls, defaults = algorithm_class(algorithm, stock_policy), _entry(algorithm)[1]
     if isinstance(env, gym.vector.VectorEnv):
         raise TypeError("SB3 takes no Gymnasium vector env; use VecCuriosity(make_vec_env(env_id, n_envs))")
+    check_above(env)
     if not isinstance(env, VecEnv):
         env = adapt(gym.make(env) if isinstance(env, str) else env)
     n_envs = env.num_envs if isinstance(env, VecEnv) else 1

@@ -1,9 +1,9 @@
 """The branching chain in full: every leaf, advanced in step, with two optional heuristics."""
 
 import numpy as np
-from numba import njit
 from scipy import special
 
+from ..compiled import jit
 from ..sets.polytope import ACCEPT, REJECT, SPLIT, Cell, clip_cell, decide, margin_range
 from .intervals import Mean, batch_mean
 from .samplers import Sampler
@@ -128,7 +128,7 @@ def branch(sampler: Sampler, cells: list[Cell], settings: Settings) -> Leaves:
     return leaves
 
 
-@njit(cache=True)
+@jit()
 def _decisions(
     vertices: np.ndarray, edges: np.ndarray, normals: np.ndarray, offsets: np.ndarray
 ) -> np.ndarray:
@@ -139,7 +139,7 @@ def _decisions(
     return outcomes
 
 
-@njit(cache=True)
+@jit()
 def _divide(
     vertices: np.ndarray,
     facets: np.ndarray,

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..compiled import jit
 from ..sets.base import CredalSet
 from ..sets.polytope import ACCEPT, SPLIT, decide, margin_range
 from .evaluation import Evaluator
@@ -34,7 +34,7 @@ def chain_curve(
     return np.r_[low, places, high][:, None], sums / pool.counted.sum()
 
 
-@njit(cache=True)
+@jit()
 def _jumps(pool: Pool, low: float, high: float) -> tuple[float, np.ndarray, np.ndarray]:
     """Return the sum at ``low``, and where and by how much it jumps. Neighbours in one state are merged."""
     runs, normal, ends = [(low, 0)], np.empty(1), np.empty((2, 1))

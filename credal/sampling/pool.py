@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from ..compiled import jit
 from ..sets.base import CredalSet
 from ..sets.polytope import ACCEPT, decide, margin_range
 from .intervals import Mean, weighted_mean
@@ -77,7 +77,7 @@ def counted(n: int, burn_in: int, thin: int) -> np.ndarray:
     return mask
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def step_plane(pool: Pool, state: int, t: int, normal: np.ndarray) -> float:
     """Write the normal of the plane that decides step ``t`` from ``state``, and return its offset."""
     for axis in range(len(normal)):
@@ -85,7 +85,7 @@ def step_plane(pool: Pool, state: int, t: int, normal: np.ndarray) -> float:
     return pool.base[t] - pool.base[state] - pool.log_v[t]
 
 
-@njit(cache=True)
+@jit()
 def _chain(pool: Pool, member: np.ndarray) -> np.ndarray:
     states, normal = np.zeros(len(pool.values), np.int64), np.empty(member.shape[1])
     for t in range(1, len(states)):

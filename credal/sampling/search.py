@@ -5,8 +5,8 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from ..compiled import jit
 from ..sets.polytope import ACCEPT, REJECT, SPLIT, Cell, clip_cell, decide, margin_range
 from .pool import Pool, step_plane
 from .settings import Settings
@@ -88,7 +88,7 @@ class _Tree:
             self.add(Cell(*clip_cell(*node.cell, normal, offset, accepting)), node.fixed, node.segments)
 
 
-@njit(cache=True)
+@jit()
 def _bound(
     pool: Pool,
     vertices: np.ndarray,

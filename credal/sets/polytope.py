@@ -8,8 +8,9 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.spatial import ConvexHull, Delaunay
+
+from ..compiled import jit
 
 MAX_DIMENSION = 4  # leaves grow like n ** dimension
 REJECT, ACCEPT, SPLIT = 0, 1, 2
@@ -28,7 +29,7 @@ class Cell(NamedTuple):
     facets: np.ndarray
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def margin_range(vertices: np.ndarray, normal: np.ndarray, offset: float) -> tuple[float, float]:
     """Return the least and the greatest margin of a step over a cell."""
     low, high = np.inf, -np.inf
@@ -40,7 +41,7 @@ def margin_range(vertices: np.ndarray, normal: np.ndarray, offset: float) -> tup
     return low, high
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def decide(low: float, high: float) -> int:
     """Return whether the members of a cell all reject a step, all accept it, or disagree."""
     if high <= ON_PLANE:
@@ -48,7 +49,7 @@ def decide(low: float, high: float) -> int:
     return ACCEPT if low >= -ON_PLANE else SPLIT
 
 
-@njit(cache=True)
+@jit()
 def clip_cell(
     vertices: np.ndarray, facets: np.ndarray, normal: np.ndarray, offset: float, accepting: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +74,7 @@ def clip_cell(
     return points[:size].copy(), ids[:size].copy()
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def _is_edge(facets: np.ndarray, i: int, j: int, shared: np.ndarray) -> bool:
     """Return whether two vertices are neighbours, and write the facets they share into ``shared``."""
     count = 0

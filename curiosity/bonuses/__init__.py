@@ -49,7 +49,9 @@ BONUSES: dict[str, Callable[..., Bonus]] = {
     "estimator": EstimatorBonus,
 }
 
-_TERM = re.compile(r"\s*(?:(-?[\d.]+(?:[eE]-?\d+)?)\s*\*)?(.*)", re.DOTALL)
+_NUMBER = r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_NAME = r"[A-Za-z_][\w.:-]*"
+_TERM = re.compile(rf"\s*(?:({_NUMBER})\s*\*\s*)?({_NAME}(?:\s*\*\s*{_NAME})*)\s*(?:\+(?=.)|\Z)", re.DOTALL)
 
 
 def make_bonus(
@@ -64,19 +66,20 @@ def make_bonus(
         bonus_kwargs: The arguments of its constructor. For a formula, those of each part under its name.
     """
     if isinstance(bonus, str):
-        bonus = (_formula if re.search("[+*]", bonus) else _single)(bonus, bonus_kwargs or {}, mask)
+        bonus = (_formula if re.search("[+*]", bonus) else _single)(bonus.strip(), bonus_kwargs or {}, mask)
     elif not isinstance(bonus, Bonus):
         raise TypeError(f"bonus must be a string or an instance of Bonus, got {bonus!r}")
     elif bonus_kwargs:
         raise ValueError("bonus_kwargs cannot be given with a bonus that is already built")
     if isinstance(bonus, CDRMBonus):
-        bonus.masking = bonus.masking if mask is None else mask
+        if mask is not None:
+            bonus.mask, bonus.given = mask, [*bonus.given, "mask"]
         return bonus
     return Masked(bonus) if mask and not isinstance(bonus, Masked) else bonus
 
 
 def _single(name: str, settings: Mapping[str, Any], mask: bool | None) -> Bonus:
-    cls = resolve_name(name) if ":" in name else look_up("bonus", name, BONUSES)
+    cls = _import(name) if ":" in name else look_up("bonus", name, BONUSES)
     parameters = inspect.signature(cls).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         for setting in settings:
@@ -84,8 +87,20 @@ def _single(name: str, settings: Mapping[str, Any], mask: bool | None) -> Bonus:
     return make_bonus(cls(**settings), mask and None)  # a mask goes in front of the whole, not of each part
 
 
+def _import(name: str) -> Callable[..., Bonus]:
+    try:
+        found = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"cannot import the bonus {name!r}: {error}") from error
+    if not callable(found):
+        raise ValueError(f"the bonus {name!r} is not a class")
+    return found
+
+
 def _formula(text: str, settings: Mapping[str, Any], mask: bool | None) -> Bonus:
-    matches = [match for term in text.split("+") if (match := _TERM.fullmatch(term))]
+    matches = list(_TERM.finditer(text))
+    if "".join(match[0] for match in matches) != text:
+        raise ValueError(f"a formula is a sum of products, such as 'rnd + 0.5 * re3 * e3b'; got {text!r}")
     weights = [float(match[1] or 1) for match in matches]
     terms = [[name.strip() for name in match[2].split("*")] for match in matches]
     for key in settings:

@@ -3,24 +3,25 @@
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
+from typing import ClassVar
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..common.arrays import Array
+from ..common.compiled import jit
 from ..common.moments import Moments
 from ..common.networks import Adam, Network
+from ..common.outliers import glitches
+from ..common.validation import Count, Plural, Positive, check
 from ..encoding.problem import Problem
 from ..transitions import TransitionBuffer, Transitions
-from .bonus import Bonus
+from .bonus import ConfigurableBonus
 
 
-@numba.njit(cache=True, fastmath=True)
+@jit(fastmath=True)
 def squared_error(guess: Array, truth: Array) -> Array:
     """Each row's mean squared difference."""
     errors = np.empty(len(guess))
@@ -32,7 +33,7 @@ def squared_error(guess: Array, truth: Array) -> Array:
     return errors
 
 
-def scatter_kinks(network: Network) -> Network:
+def spread_biases(network: Network) -> Network:
     """Widens a new network's first biases to +-2, so that its ReLUs bend all over the standardised inputs.
 
     With the usual small biases, all bend near the mean, and a far state is just a multiple of a near one.
@@ -43,16 +44,8 @@ def scatter_kinks(network: Network) -> Network:
     return network
 
 
-def _positive(name: str, value: Any, kind: Any) -> Any:
-    with suppress(TypeError, ValueError):
-        number = float(value)  # YAML reads 1e-4 as text
-        if 0 < number < math.inf and kind(number) == number:
-            return kind(number)
-    raise ValueError(f"{name} must be a positive {'integer' if kind is int else 'number'}, got {value!r}")
-
-
 @dataclass(eq=False, kw_only=True)
-class WindowBonus(Bonus):
+class WindowBonus(ConfigurableBonus):
     """A bonus that keeps the latest transitions, and the statistics of all observations.
 
     Args:
@@ -61,17 +54,15 @@ class WindowBonus(Bonus):
         latent: The size of its embeddings.
     """
 
-    memory: int = 4096
-    hidden: int = 64
-    latent: int = 32
+    state_keys: ClassVar[tuple[str, ...]] = ("rng", "observations", "window")
 
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            if field.type in (int, float):
-                setattr(self, field.name, _positive(field.name, getattr(self, field.name), field.type))
+    memory: Count = 4096
+    hidden: Count = 64
+    latent: Count = 32
 
     def setup(self, problem: Problem) -> None:
-        self.problem, self.rng = problem, problem.rng
+        super().setup(problem)
+        self.rng = problem.rng
         self.observations = Moments(problem.obs_size)
         self.window = TransitionBuffer(self.memory, problem.obs_size, problem.action_size)
         self.build()
@@ -87,6 +78,15 @@ class WindowBonus(Bonus):
     def new_encoder(self) -> Network:
         """A new network from standardised observations to embeddings."""
         return self.network(self.problem.obs_size, self.latent)
+
+    def observe(self, batch: Transitions) -> None:
+        """Takes new transitions into the statistics."""
+        self.observations.update(batch.next_obs)
+
+    def take_in(self, batch: Transitions) -> None:
+        """Gives new transitions to the statistics, except for glitches, and to the window."""
+        self.observe(batch[~faulty] if (faulty := glitches(batch)).any() else batch)
+        self.remember(batch[-self.memory :])
 
     def remember(self, batch: Transitions) -> Array:
         """Adds at most `memory` transitions to the window, and returns their rows in it."""
@@ -110,9 +110,11 @@ class NetworkBonus(WindowBonus):
         replay_ratio: Transitions trained on for each new one. Every update takes at least one step.
     """
 
-    learning_rate: float = 1e-3
-    batch_size: int = 128
-    replay_ratio: float = 0.5
+    state_keys: ClassVar[tuple[str, ...]] = ("actions", "optimizer")
+
+    learning_rate: Positive = 1e-3
+    batch_size: Count = 128
+    replay_ratio: Positive = 0.5
 
     def setup(self, problem: Problem) -> None:
         self.actions = Moments(problem.action_size)
@@ -131,22 +133,18 @@ class NetworkBonus(WindowBonus):
 
     def new_ensemble(self, inputs: int, outputs: int, members: int) -> Network:
         """New networks that can disagree."""
-        if members < 2:
-            raise ValueError(f"members must be at least 2, got {members}")
-        return self.network(inputs, outputs, members)
+        return self.network(inputs, outputs, check("members", members, Plural))
 
     def bootstrap(self, n: int, members: int) -> Array:
         """For each member of an ensemble, half of `n` rows, drawn with replacement."""
         return self.rng.integers(n, size=(members, (n + 1) // 2))
 
     def observe(self, batch: Transitions) -> None:
-        """Takes new transitions into the statistics."""
-        self.observations.update(batch.next_obs)
+        super().observe(batch)
         self.actions.update(batch.action)
 
     def update(self, batch: Transitions) -> Mapping[str, float]:
-        self.observe(batch)
-        self.remember(batch[-self.memory :])
+        self.take_in(batch)
         for _ in range(max(1, round(self.replay_ratio * len(batch) / self.batch_size))):
             losses = self.losses(self.window.sample(self.batch_size, self.rng))
             self.optimizer.step(list(losses.values()))

@@ -2,9 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Protocol
 
 from ..common.arrays import Array
+from ..common.state import Stateful, state_of
+from ..common.validation import check_fields
 from ..encoding.problem import Problem
 from ..transitions import Transitions
 
@@ -47,7 +50,7 @@ class Bonus(ABC):
         return None
 
     def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
-        """The `score`, with any further figures per row that belong in `info`."""
+        """The `score`, with any further metrics per row that belong in `info`."""
         return self.score(batch), {}
 
     def recall(self, history: Transitions) -> None:  # noqa: B027
@@ -55,3 +58,41 @@ class Bonus(ABC):
 
         A bonus that stores observations replaces them here.
         """
+
+
+class BuiltInBonus(Bonus, Stateful):
+    """One of our bonuses. Its state names its class, which is public."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"class": type(self).__name__, **super().state_dict()}
+
+
+@dataclass(eq=False)
+class ConfigurableBonus(BuiltInBonus):
+    """A bonus whose fields are its settings.
+
+    Loading takes over the saved settings, unless that would override one that was given here.
+    """
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        self.given = [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+
+    def setup(self, problem: Problem) -> None:
+        self.problem = problem
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"settings": state_of(asdict(self))}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        here = state_of(asdict(self))
+        differing = {
+            name: saved for name in here if (saved := state["settings"].get(name, here[name])) != here[name]
+        }
+        for name in differing.keys() & self.given:
+            raise ValueError(f"it has {name}={differing[name]!r} where this has {here[name]!r}")
+        if differing:
+            vars(self).update(differing)
+            check_fields(self)
+            self.setup(self.problem)
+        super().load_state_dict(state)

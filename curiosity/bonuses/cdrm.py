@@ -1,104 +1,57 @@
 """The default bonus: CDRM's epistemic uncertainty about a transition, with its noise masked."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
-import numba
 import numpy as np
 
-from ..cdrm.cells import kernel_sum, squared_distances
-from ..cdrm.density import Density, embed
 from ..common.arrays import Array
+from ..common.compiled import jit
+from ..common.validation import Count, Flag, NonNegative, Positive
 from ..encoding.problem import Problem
-from ..transitions import Transitions, side_by_side
-from ..world_model import WorldModel
-from .bonus import Bonus
+from ..transitions import Transitions
+from ..world_model import WorldModel, WorldModelSettings
+from .bonus import ConfigurableBonus, Episodic
 
-SURPRISE = 10.0
-"""A transition that the network got wholly wrong is worth this many more like it."""
-
-
-@numba.njit(cache=True)
-def _visit(
-    next_obs: Array,
-    action: Array,
-    envs: Array,
-    metric: tuple[Array, Array, Array],
-    rows: Array,
-    trails: Array,
-    lengths: Array,
-    bandwidth: float,
-) -> Array:
-    x, capacity = side_by_side(next_obs, action), rows.shape[1]
-    points = embed(x, *metric)
-    factors, distances, ones = (
-        np.empty(len(envs)),
-        np.empty(capacity, np.float32),
-        np.ones(capacity, np.float32),
-    )
-    for row, env in enumerate(envs):
-        size, slot = min(lengths[env], capacity), lengths[env] % capacity
-        squared_distances(points[row], trails[env], distances[:size])
-        factors[row] = 1 / (1 + kernel_sum(distances[:size], ones, bandwidth))
-        for i in range(x.shape[1]):
-            rows[env, slot, i] = x[row, i]
-        for j in range(points.shape[1]):
-            trails[env, j, slot] = points[row, j]
-        lengths[env] += 1
-    return factors
+DEFAULT_MODEL = WorldModelSettings()
 
 
-@numba.njit(cache=True, fastmath=True)
-def _score(epistemic: Array, surprise: Array) -> Array:
+@jit(fastmath=True)
+def _score(epistemic: Array, surprise: Array, surprise_weight: float) -> Array:
     # The root keeps a few brand-new states from outweighing all else, and a nearby goal too.
-    return np.sqrt(epistemic) * (1 + SURPRISE * surprise)
+    return np.sqrt(epistemic) * (1 + surprise_weight * surprise)
 
 
-class Visits:
-    """1 / (1 + visits to the state reached), over the last steps of this episode, in the density's metric."""
+@dataclass(eq=False)
+class CDRMBonus(ConfigurableBonus):
+    """sqrt(EU) x (1 + 10 surprise) / (1 + visits in this episode), over the unmasked features.
 
-    CAPACITY = 512
-    BANDWIDTH = 0.8
+    Args:
+        mask: Whether noise is left out. By default it is, unless a loaded checkpoint did not.
+        surprise_weight: A transition that the network got wholly wrong is worth this many more like it.
+        episode_memory: Visits are counted over this many steps of an episode. Each step scans them all.
+        episode_bandwidth: Their bandwidth, as a share of EU's. It is smaller, so that moving on always pays.
+        model: The world model's settings, or a dict of them.
+    """
 
-    def __init__(self, n_envs: int, density: Density, reached: Callable[[Transitions], Array]) -> None:
-        self.density, self.reached = density, reached
-        self.rows = np.zeros((n_envs, self.CAPACITY, density.rows.shape[1]), np.float32)
-        self.lengths = np.zeros(n_envs, np.int64)
-        self._embed()
+    state_keys = ("world",)
 
-    def _embed(self) -> None:
-        self.metric = self.density.metric
-        self.trails = np.zeros((len(self.rows), self.metric.matrix.shape[1], self.CAPACITY), np.float32)
-        for trail, rows, length in zip(self.trails, self.rows, self.lengths, strict=True):
-            trail[:, :length] = self.metric(rows[:length]).T
-
-    def visit(self, batch: Transitions) -> Array:
-        if self.metric is not self.density.metric:
-            self._embed()
-        stores = self.rows, self.trails, self.lengths
-        return _visit(
-            self.reached(batch), batch.action, batch.env, self.metric.arrays, *stores, self.BANDWIDTH
-        )
-
-    def clear(self, envs: Array) -> None:
-        self.lengths[envs] = 0
-
-
-class CDRMBonus(Bonus):
-    """sqrt(EU) x (1 + 10 surprise) / (1 + visits in this episode), over the unmasked features."""
-
-    def __init__(self, mask: bool = True) -> None:
-        self.masking = mask
+    mask: Flag | None = None
+    _: KW_ONLY
+    surprise_weight: NonNegative = 10.0
+    episode_memory: Count = 512
+    episode_bandwidth: Positive = 0.8
+    model: WorldModelSettings = DEFAULT_MODEL
 
     def setup(self, problem: Problem) -> None:
-        self.world = WorldModel(problem, self.masking)
+        super().setup(problem)
+        self.world = WorldModel(problem, self.mask is not False, self.model)
 
     def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
         epistemic, aleatoric, surprise = self.world.assess(batch)
-        return _score(epistemic, surprise), {
-            "epistemic": epistemic,
-            "aleatoric": aleatoric,
-            "surprise": surprise,
-        }
+        metrics = {"epistemic": epistemic, "aleatoric": aleatoric, "surprise": surprise}
+        return _score(epistemic, surprise, self.surprise_weight), metrics
 
     def score(self, batch: Transitions) -> Array:
         return self.assess(batch)[0]
@@ -106,5 +59,10 @@ class CDRMBonus(Bonus):
     def update(self, batch: Transitions) -> Mapping[str, float]:
         return self.world.update(batch)
 
-    def episodic(self, n_envs: int) -> Visits:
-        return Visits(n_envs, self.world.cdrm.density, self.world.reached)
+    def episodic(self, n_envs: int) -> Episodic | None:
+        return self.world.episodic_counts(n_envs, self.episode_memory, self.episode_bandwidth)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """A `mask` that was given here holds, as it can be switched at any time."""
+        given = {"mask": self.mask} if "mask" in self.given else {}
+        super().load_state_dict(state | {"settings": state["settings"] | given})

@@ -2,20 +2,24 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..common.arrays import Array
 from ..common.moments import Moments
+from ..common.state import Stateful
 from ..encoding.problem import Problem
 from ..transitions import Transitions
-from .bonus import Bonus, Episodic
+from .bonus import Bonus, BuiltInBonus, Episodic
 
 HORIZON = 4096
 
 
-class Combined(Bonus):
+class Combined(BuiltInBonus):
     """Several bonuses that learn side by side. Each one's losses are logged under its position."""
+
+    state_keys = ("parts",)
 
     def __init__(self, *parts: Bonus) -> None:
         if not parts or not all(isinstance(part, Bonus) for part in parts):
@@ -27,12 +31,15 @@ class Combined(Bonus):
     def setup(self, problem: Problem) -> None:
         for part in self.parts:
             part.setup(problem)
-        self.world = next((part.world for part in self.parts if part.world is not None), None)
         self.has_episodes = any(part.episodic(1) is not None for part in self.parts)
 
+    @property
+    def world(self) -> Any:
+        return next((part.world for part in self.parts if part.world is not None), None)
+
     def assess_parts(self, batch: Transitions) -> tuple[list[Array], dict[str, Array]]:
-        scores, figures = zip(*(part.assess(batch) for part in self.parts), strict=True)
-        return list(scores), {name: values for own in reversed(figures) for name, values in own.items()}
+        scores, metrics = zip(*(part.assess(batch) for part in self.parts), strict=True)
+        return list(scores), {name: values for own in reversed(metrics) for name, values in own.items()}
 
     def score(self, batch: Transitions) -> Array:
         return self.assess(batch)[0]
@@ -46,8 +53,10 @@ class Combined(Bonus):
             part.recall(history)
 
 
-class Memories:
+class Memories(Stateful):
     """The parts' episodic memories. Their factors multiply."""
+
+    state_keys = ("memories",)
 
     def __init__(self, parts: Sequence[Bonus], n_envs: int) -> None:
         self.memories = [part.episodic(n_envs) for part in parts]
@@ -68,8 +77,8 @@ class Product(Combined):
     """The product of the parts' raw bonuses."""
 
     def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
-        scores, figures = self.assess_parts(batch)
-        return np.prod(scores, axis=0, dtype=np.float64), figures
+        scores, metrics = self.assess_parts(batch)
+        return np.prod(scores, axis=0, dtype=np.float64), metrics
 
     def episodic(self, n_envs: int) -> Episodic | None:
         return Memories(self.parts, n_envs) if self.has_episodes else None
@@ -88,6 +97,8 @@ class Sum(Combined):
             differ by orders of magnitude, so that one would drown the others.
     """
 
+    state_keys = ("moments",)
+
     def __init__(
         self, *parts: Bonus, weights: Sequence[float] | None = None, standardize: bool = True
     ) -> None:
@@ -105,10 +116,10 @@ class Sum(Combined):
         return (moments.standardize(bonuses) if self.standardize else bonuses) @ self.weights
 
     def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
-        scores, figures = self.assess_parts(batch)
+        scores, metrics = self.assess_parts(batch)
         if self.has_episodes:
-            return np.ones(len(batch)), figures
-        return self.total(np.column_stack(scores), self.moments), figures
+            return np.ones(len(batch)), metrics
+        return self.total(np.column_stack(scores), self.moments), metrics
 
     def update(self, batch: Transitions) -> Mapping[str, float]:
         losses = super().update(batch)
@@ -122,6 +133,8 @@ class Sum(Combined):
 
 class SumOfEpisodes(Memories):
     """Pays a whole `Sum` that has an episodic part."""
+
+    state_keys = ("moments",)
 
     def __init__(self, owner: Sum, n_envs: int) -> None:
         super().__init__(owner.parts, n_envs)

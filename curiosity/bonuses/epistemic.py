@@ -11,20 +11,22 @@ from ..common.names import look_up
 from ..encoding.problem import Problem
 from ..estimators import ESTIMATORS
 from ..transitions import Transitions
-from .bonus import Bonus
+from .bonus import BuiltInBonus
 
 
 def _query(batch: Transitions) -> Array:
     return np.concatenate((batch.obs, batch.action), axis=1)
 
 
-class EstimatorBonus(Bonus):
+class EstimatorBonus(BuiltInBonus):
     """The epistemic uncertainty of an estimator that learns s' - s from s and a. It is 1 before any data.
 
     Args:
         estimator: A key of `ESTIMATORS`, or an `Estimator`.
         **settings: For the constructor of a named estimator.
     """
+
+    state_keys = ("estimator",)
 
     def __init__(self, estimator: str | Estimator = "ensemble", **settings: Any) -> None:
         if isinstance(estimator, str):

@@ -1,15 +1,16 @@
 """CDRM's noise mask, in front of any bonus."""
 
 from collections.abc import Mapping
-from copy import deepcopy
+from typing import Any
 
 import numpy as np
 
 from ..common.arrays import Array
+from ..common.state import Stateful
 from ..encoding.problem import Problem
 from ..transitions import TransitionBuffer, Transitions
 from ..world_model import WorldModel
-from .bonus import Bonus, Episodic
+from .bonus import Bonus, BuiltInBonus, Episodic
 
 
 def _history(problem: Problem, rows: int) -> TransitionBuffer:
@@ -17,12 +18,14 @@ def _history(problem: Problem, rows: int) -> TransitionBuffer:
     return TransitionBuffer(min(rows, 2**23 // problem.obs_size), problem.obs_size, problem.action_size)
 
 
-class Masked(Bonus):
+class Masked(BuiltInBonus):
     """Shows `bonus` its observations with the noise held still.
 
     A world model learns from the raw transitions and finds the noise. The recent past is kept raw too, and
     when the mask changes, the bonus's memories are rebuilt from it: see `Bonus.recall`.
     """
+
+    state_keys = ("bonus", "world", "history", "mask", "masked_at")
 
     MEMORY = 8192
 
@@ -35,7 +38,7 @@ class Masked(Bonus):
         self.world = WorldModel(problem)
         self.history = _history(problem, self.MEMORY)
         # The world's mask drifts a little with each update, which a count would take for new states.
-        self.mask = deepcopy(self.world.mask)
+        self.mask = self.world.copy_mask()
         self.masked_at = 0
 
     def hide(self, batch: Transitions) -> Transitions:
@@ -53,19 +56,29 @@ class Masked(Bonus):
     def update(self, batch: Transitions) -> Mapping[str, float]:
         losses = {f"world_{name}": loss for name, loss in self.world.update(batch).items()}
         aged = self.mask.hidden.any() and self.history.added >= 2 * self.masked_at
-        if aged or (self.mask.hidden != self.world.mask.hidden).any():
-            self.mask, self.masked_at = deepcopy(self.world.mask), self.history.added
-            self.bonus.recall(self.hide(self.history.latest(self.MEMORY)))
+        if aged or (self.mask.hidden != self.world.hidden).any():
+            self._follow_mask()
         self.history.add(batch[-len(self.history.obs) :])
         return {**losses, **self.bonus.update(self.hide(batch))}
+
+    def _follow_mask(self) -> None:
+        self.mask, self.masked_at = self.world.copy_mask(), self.history.added
+        self.bonus.recall(self.hide(self.history.latest(self.MEMORY)))
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        if (self.mask.hidden != self.world.hidden).any():  # a feature is protected here
+            self._follow_mask()
 
     def episodic(self, n_envs: int) -> Episodic | None:
         memory = self.bonus.episodic(n_envs)
         return None if memory is None else MaskedEpisode(n_envs, memory, self)
 
 
-class MaskedEpisode:
+class MaskedEpisode(Stateful):
     """Keeps each episode's last steps raw, and plays them to `memory` again when the mask changes."""
+
+    state_keys = ("memory", "masked_at", "history", "began")
 
     STEPS = 1024
 

@@ -6,10 +6,10 @@
 
 import math
 
-import numba
 import numpy as np
 
 from ..common.arrays import Array
+from ..common.compiled import jit
 
 SLOTS = 64
 WEIGHT, NUMBER = -2, -1
@@ -18,8 +18,8 @@ FAR = 1e12
 
 Stores = tuple[Array, Array, Array]
 
-_kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
-_inlined = numba.njit(cache=True, fastmath=True, error_model="numpy", forceinline=True)
+_kernel = jit(fastmath=True, error_model="numpy")
+_inlined = jit(fastmath=True, error_model="numpy", forceinline=True)
 
 
 def empty_cells(dimensions: int, capacity: int) -> Stores:

@@ -1,17 +1,18 @@
 """Kernel counts of where the data lie, in bounded memory and time."""
 
-from typing import Self
+from typing import Any, Self
 
-import numba
 import numpy as np
 
 from ..common.arrays import Array
+from ..common.compiled import jit
+from ..common.state import Stateful, filled, state_of
 from . import cells
 
 MAX_DIMENSIONS = 32
 
 
-@numba.njit(cache=True, fastmath=True)
+@jit(fastmath=True)
 def embed(x: Array, low: Array, high: Array, axes: Array) -> Array:
     points, excess = np.empty((len(x), len(axes)), np.float32), np.empty(len(low), np.float32)
     for row in range(len(x)):
@@ -25,12 +26,14 @@ def embed(x: Array, low: Array, high: Array, axes: Array) -> Array:
     return points
 
 
-class Metric:
+class Metric(Stateful):
     """Maps rows to points whose distances are in bandwidths.
 
     A feature counts by how far it lies outside `[low, high]`. With `low == high` that merely centres it;
     a wider band hides its noise.
     """
+
+    state_keys = ("low", "high", "axes")
 
     def __init__(self, low: Array, high: Array, matrix: Array) -> None:
         self.low, self.high = low.astype(np.float64), high.astype(np.float64)
@@ -59,23 +62,32 @@ class Metric:
         return embed(x, *self.arrays)
 
 
-class Density:
+class Density(Stateful):
     """Weighted centres that cover all the data seen.
 
     Common rows merge and rare ones keep a centre of their own, where a reservoir would forget them. When the
     centres run out, they merge over a wider radius and the bandwidth grows. They keep their raw features, so
     the metric can change.
+
+    Args:
+        width: Of a row.
+        capacity: The most centres.
+        floor: Kernel values below this count as 0.
     """
 
     MIN_RADIUS = 0.5
     GROWTH = 1.2
+    DTYPE: type = np.float32
 
-    def __init__(self, width: int, capacity: int) -> None:
-        self.rows = np.zeros((capacity, width))
+    state_keys = ("size", "radius", "metric")
+
+    def __init__(self, width: int, capacity: int, floor: float = 0.0) -> None:
+        self.floor = floor
+        self.rows: Array = np.zeros((capacity, width), self.DTYPE)
         self.size = 0
         self.radius = self.MIN_RADIUS
         self.cells = cells.empty_cells(0, 0)
-        self.focus(Metric.weighted(np.zeros(width), np.zeros(width), np.ones(width)))
+        self.set_metric(Metric.weighted(np.zeros(width), np.zeros(width), np.ones(width)))
 
     @property
     def bandwidth(self) -> float:
@@ -87,7 +99,7 @@ class Density:
         numbers, weights = self.cells[0][:, cells.NUMBER], self.cells[0][:, cells.WEIGHT]
         return np.bincount(numbers.astype(int).ravel(), weights.ravel())[: self.size].astype(np.float32)
 
-    def focus(self, metric: Metric) -> None:
+    def set_metric(self, metric: Metric) -> None:
         self.metric = metric
         self._rebuild(-1.0)
 
@@ -96,9 +108,12 @@ class Density:
         self.radius = self.MIN_RADIUS
         self._rebuild(self.radius**2)
 
-    def count(self, x: Array, floor: float = 0.0, share: float = 1.0) -> Array:
-        """About how many rows have been seen within this share of a bandwidth of each row of `x`."""
-        return cells.count(self.metric(x), *self.cells, share * self.bandwidth, floor)
+    def calibrate(self) -> None:
+        """Called when the data's units have changed. Here the metric is left to `set_metric`."""
+
+    def count(self, x: Array) -> Array:
+        """About how many rows have been seen within a bandwidth of each row of `x`."""
+        return cells.count(self.metric(x), *self.cells, self.bandwidth, self.floor)
 
     def covers(self, x: Array, reach: float) -> Array:
         """Whether each row of `x` has a centre within `reach`."""
@@ -127,3 +142,19 @@ class Density:
         while self.size > 0.7 * len(self.rows):
             self.radius *= self.GROWTH
             self._rebuild(self.radius**2)
+
+    def state_dict(self) -> dict[str, Any]:
+        (points, boxes, sizes), used = self.cells, np.count_nonzero(self.cells[2])
+        layout = points[:used, cells.WEIGHT :], boxes[..., :used], sizes[:used]
+        return super().state_dict() | state_of({"rows": self.rows[: self.size], "cells": layout})
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.rows[: self.size] = state["rows"].numpy()
+        self.cells = points, boxes, sizes = cells.empty_cells(len(self.metric.axes), len(self.rows))
+        used = len(state["cells"][2])
+        points[:used, cells.WEIGHT :], boxes[..., :used], sizes[:used] = (
+            part.numpy() for part in state["cells"]
+        )
+        slots, taken = points.mT, filled(points.mT, sizes)
+        slots[taken, : cells.WEIGHT] = self.metric(self.rows[slots[taken, cells.NUMBER].astype(int)])

@@ -1,6 +1,6 @@
 """The membership network: phi(x, y) is near 1 where (x, y) is like the data, and near 0 elsewhere.
 
-The trunk reads x once and emits a few bumps over y. The head is then cheap for each candidate y, has a
+The trunk reads x once and emits a Gaussian mixture over y. The head is then cheap for each candidate y, has a
 closed-form gradient, and can be as sharp as the data are.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..common.networks import linear
+from ..common.networks import linear, normal, uniform
 
 BOX = 6.0
 """The side of the reference box, in standard deviations of y. phi = p / (p + 1 / volume of the box)."""
@@ -20,18 +20,13 @@ LOG_PEAK = math.log(BOX / math.sqrt(2 * math.pi))
 MAX_LOG_WIDTH = 3.0
 EPSILON = 1e-6
 FINE = 0.01
-"""A network whose bumps may be narrower than this needs the next two aids to training."""
+"""A network whose components may be narrower than this needs the next two aids to training."""
 STIFF = 0.3
-"""A narrower bump pulls on its centre no harder than this one, or its gradient would drown all others."""
+"""A narrower component pulls on its centre no harder than this one, or its gradient would drown the rest."""
 STEEP = 8.0
-"""The gain on the bumps' log weights, so that a clean region can end abruptly where noise begins."""
+"""The gain on the components' log weights, so that a clean region can end abruptly where noise begins."""
 TRACE = 0.005
-"""A bump that is lighter than this and holds no valid output is left over from training, and is no noise."""
-
-
-def normal(like: Tensor, generator: torch.Generator) -> Tensor:
-    """Drawn on the CPU, so that a saved generator serves any device."""
-    return torch.randn(like.shape, generator=generator).to(like.device)
+"""A lighter component that holds no valid output is left over from training, and is no noise."""
 
 
 def _joined(terms: Tensor) -> Tensor:
@@ -39,19 +34,19 @@ def _joined(terms: Tensor) -> Tensor:
     return terms.squeeze(-2) if terms.shape[-2] == 1 else terms.sum(-2)
 
 
-def log_bumps(y: Tensor, centre: Tensor, width: Tensor, log_weight: Tensor | None = None) -> Tensor:
-    """Each bump's log density at each candidate, relative to the box: `(candidates, bumps, groups, n)`."""
+def log_components(y: Tensor, centre: Tensor, width: Tensor, log_weight: Tensor | None = None) -> Tensor:
+    """The components' log densities, relative to the box: `(candidates, components, groups, n)`."""
     precision = width.reciprocal()
     peak = _joined(precision.log() + LOG_PEAK)
     squares = _joined(((centre - y[:, None]) * precision).square())
     return (peak if log_weight is None else peak + log_weight).add(squares, alpha=-0.5)
 
 
-class Landscape(ABC):
+class EnergyFunction(ABC):
     """Phi over y, for a batch of x.
 
-    Outputs come in groups: those of one group share their bumps, so their modes go together. Candidates are
-    `(candidates, groups, outputs in a group, n)`. The batch comes last so that small sums use SIMD.
+    Outputs come in groups: those of one group share their components, so their modes go together.
+    Candidates are `(candidates, groups, outputs in a group, n)`: with the batch last, small sums use SIMD.
     """
 
     @abstractmethod
@@ -77,22 +72,22 @@ class Landscape(ABC):
         return self.logit(y).sigmoid().clamp(EPSILON, 1 - EPSILON)
 
 
-class Bumps(Landscape):
-    """Odds that are a sum of Gaussian bumps. Chains climb the logit, `samples` from each bump."""
+class GaussianMixture(EnergyFunction):
+    """Odds that are a sum of Gaussian components. Chains climb the logit, `samples` from each component."""
 
     def __init__(self, log_weight: Tensor, centre: Tensor, width: Tensor) -> None:
         self.log_weight, self.centre, self.width = log_weight, centre, width
 
     def logit(self, y: Tensor) -> Tensor:
-        return log_bumps(y, self.centre, self.width, self.log_weight).logsumexp(1)
+        return log_components(y, self.centre, self.width, self.log_weight).logsumexp(1)
 
     def slope(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        share = log_bumps(y, self.centre, self.width, self.log_weight).softmax(1)
+        share = log_components(y, self.centre, self.width, self.log_weight).softmax(1)
         precision = share[..., None, :] / self.width.square()
         return (precision * (self.centre - y[:, None])).sum(1), precision.sum(1).rsqrt()
 
     def scatter(self, samples: int, generator: torch.Generator) -> Tensor:
-        noise = normal(self.centre.expand(samples, *self.centre.shape), generator)
+        noise = normal((samples, *self.centre.shape), generator, self.centre.device)
         return self.centre.addcmul(self.width, noise).flatten(0, 1)
 
     def starts(self, samples: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -103,10 +98,12 @@ class Bumps(Landscape):
         """Exact samples, where a chain would stay in its mode. They have the moments that `Summary` gives."""
         weight, peak = self.log_weight.exp(), self.log_weight + (LOG_PEAK - self.width.log()).sum(-2)
         bounds = (weight * ((weight >= TRACE) | (peak.sigmoid() >= alpha))).cumsum(0)
-        level = torch.rand(count, 1, *weight.shape[1:], generator=generator).to(weight.device) * bounds[-1]
-        bump = (bounds[:-1] <= level).sum(1)[:, :, None]
-        centre, width = self.centre.take_along_dim(bump, 0), self.width.take_along_dim(bump, 0)
-        return centre + ((width - min_width) * (width + min_width)).sqrt() * normal(centre, generator)
+        level = uniform((count, 1, *weight.shape[1:]), generator, weight.device) * bounds[-1]
+        component = (bounds[:-1] <= level).sum(1)[:, :, None]
+        centre, width = self.centre.take_along_dim(component, 0), self.width.take_along_dim(component, 0)
+        return centre + ((width - min_width) * (width + min_width)).sqrt() * normal(
+            centre.shape, generator, centre.device
+        )
 
 
 def _emit(hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -121,8 +118,8 @@ class MembershipNetwork(nn.Module):
         sizes: Of x, the hidden layers, and y.
         bumps: How many modes an output can have.
         joint: Whether all outputs form one group, or each its own.
-        min_width: Of a bump.
-        autoregressive: Whether output d may lean directly on input d, as a change does on its feature.
+        min_width: Of a component.
+        autoregressive: Whether output d may depend directly on input d, as a change does on its feature.
         rng: For the first weights.
         encoder: Turns x into the features that the first size counts.
     """
@@ -145,25 +142,27 @@ class MembershipNetwork(nn.Module):
         layers.append(linear(inputs[-1], 3 * bumps * outputs, rng, 0.1))
         self.weights = nn.ParameterList(layer.weight.detach().T.contiguous() for layer in layers)
         self.biases = nn.ParameterList(layer.bias for layer in layers)
-        self.lean = nn.Parameter(torch.zeros(bumps, outputs if autoregressive else 0))
+        self.skip_weight = nn.Parameter(
+            torch.zeros(bumps, outputs if autoregressive else 0, dtype=torch.float32)
+        )
         with torch.no_grad():
-            # Bumps start apart, or they would all learn the same mode.
+            # Components start apart, or they would all learn the same mode.
             self.biases[-1].view(3, bumps, outputs)[0] += torch.linspace(-0.5, 0.5, bumps)[:, None]
-            self.lean[-1] = -0.7  # the change of white noise, in its own standard deviations
+            self.skip_weight[-1] = -0.7  # the change of white noise, in its own standard deviations
 
     def layers(self) -> list[tuple[Tensor, Tensor]]:
         return list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))
 
-    def forward(self, x: Tensor) -> Bumps:
+    def forward(self, x: Tensor) -> GaussianMixture:
         return self.read(x)[0]
 
-    def read(self, x: Tensor, groups: Tensor | None = None) -> tuple[Bumps, Tensor]:
-        """The bumps of these groups of outputs, or of all, and the mean of every output."""
+    def read(self, x: Tensor, groups: Tensor | None = None) -> tuple[GaussianMixture, Tensor]:
+        """The mixture of these groups of outputs, or of all, and the mean of every output."""
         x = self.encoder(x) if self.encoder else x
         centre, log_width, logit = self._raw(x, groups)
-        if leaning := self.lean.shape[1]:
-            inputs = x[:, :leaning].T.contiguous().view(centre.shape[1:])
-            centre = centre.addcmul(self.lean.view(len(centre), -1, self.group, 1), inputs)
+        if skipped := self.skip_weight.shape[1]:
+            inputs = x[:, :skipped].T.contiguous().view(centre.shape[1:])
+            centre = centre.addcmul(self.skip_weight.view(len(centre), -1, self.group, 1), inputs)
         logit = logit[:, :, :1] if self.group > 1 else logit
         logit = logit if self.steep == 1 else self.steep * logit
         mean = (logit.softmax(0) * centre).sum(0)
@@ -173,14 +172,14 @@ class MembershipNetwork(nn.Module):
         if self.min_width < FINE and centre.requires_grad:
             centre = centre.view_as(centre)  # the mean's pull is left alone
             centre.register_hook((width.detach() / STIFF).clamp(max=1).mul)
-        return Bumps(logit.squeeze(2).log_softmax(0), centre, width), mean
+        return GaussianMixture(logit.squeeze(2).log_softmax(0), centre, width), mean
 
     def _raw(self, x: Tensor, groups: Tensor | None) -> tuple[Tensor, ...]:
-        """Centres, log widths and logits, each `(bumps, groups, group, n)`. Only widths heed `groups`."""
+        """Centres, log widths and logits, each `(bumps, groups, group, n)`. `groups` picks the widths."""
         *layers, (weight, bias) = self.layers()
         for inner_weight, inner_bias in layers:
             x = torch.addmm(inner_bias, x, inner_weight).relu_()
-        shape = 3, len(self.lean), -1, self.group
+        shape = 3, len(self.skip_weight), -1, self.group
         weight, bias = weight.unflatten(1, shape), bias.view(shape)
         if groups is None:
             return _emit(x, weight, bias).unbind()

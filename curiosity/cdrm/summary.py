@@ -1,12 +1,12 @@
-"""What Algorithm 1 converges to on bumps, in closed form and without torch's overhead per call."""
+"""What Algorithm 1 converges to on a mixture, in closed form and without torch's overhead per call."""
 
 import math
 
-import numba
 import numpy as np
 import torch
 
 from ..common.arrays import Array
+from ..common.compiled import jit
 from ..common.networks import infer
 from ..common.reservoir import standardize
 from .network import LOG_PEAK, MAX_LOG_WIDTH, TRACE, MembershipNetwork
@@ -15,7 +15,7 @@ PEAK = math.exp(LOG_PEAK)
 MAX_EXPONENT = 60.0
 _SERIES = tuple(np.float32(math.log(2) ** k / math.factorial(k)) for k in range(6, -1, -1))
 
-_kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
+_kernel = jit(fastmath=True, error_model="numpy")
 
 
 @_kernel
@@ -47,7 +47,7 @@ def _lower_to_zero(logits: Array, top: Array) -> None:
 def moments(
     x: Array, encoded: Array | None, offset: Array, scale: Array, network: tuple
 ) -> tuple[Array, Array, Array]:
-    """For each output, `(n, outputs)`: the mean, the standard deviation, and the tallest bump's phi.
+    """For each output, `(n, outputs)`: the mean, the standard deviation, and the tallest component's phi.
 
     Args:
         x: The queries.
@@ -56,10 +56,10 @@ def moments(
         scale: See `offset`.
         network: `Summary.network`.
     """
-    weights, biases, lean, joint, steep, min_width, alpha = network
+    weights, biases, skip_weight, joint, steep, min_width, alpha = network
     inputs = standardize(x, offset, scale) if encoded is None else encoded
     flat = infer(inputs, weights, biases)[0]
-    n, bumps, third = len(x), len(lean), flat.shape[1] // 3
+    n, bumps, third = len(x), len(skip_weight), flat.shape[1] // 3
     outputs = third // bumps
     raw, first = flat.reshape(n, 3, bumps, outputs), len(scale) - outputs
     mean, spread, peak = np.empty((n, outputs)), np.empty((n, outputs)), np.empty((n, outputs))
@@ -73,8 +73,8 @@ def moments(
         exponentiate(flat[row, 2 * third :], steep, 0.0)
         sums.fill(0)
         for k in range(bumps):
-            for d in range(lean.shape[1]):
-                position[k, d] += lean[k, d] * inputs[row, d]
+            for d in range(skip_weight.shape[1]):
+                position[k, d] += skip_weight[k, d] * inputs[row, d]
             for d in range(outputs):
                 height[k, d] = PEAK / (min_width + width[k, d])
             if joint:
@@ -109,7 +109,7 @@ class Summary:
         self.network = (
             tuple(weight.numpy(force=True)[None] for weight in weights),
             tuple(bias.numpy(force=True)[None, None] for bias in biases),
-            network.lean.numpy(force=True),
+            network.skip_weight.numpy(force=True),
             *(network.group > 1, network.steep, float(network.min_width), float(alpha)),
         )
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from ..common.arrays import Array
-from .cells import squared_distances
+from ..common.reservoir import TrainingSet
+from . import cells
 from .density import MAX_DIMENSIONS, Density, Metric
 
 PROBES = 512
@@ -16,12 +17,12 @@ def _gaps(points: Array) -> Array:
     columns, distances = np.ascontiguousarray(points.T), np.empty(len(points), np.float32)
     ranks, gaps = np.minimum([1, 3], len(points) - 1), []
     for point in points[:: len(points) // PROBES + 1]:
-        squared_distances(point, columns, distances)
+        cells.squared_distances(point, columns, distances)
         gaps.append(np.sort(np.partition(distances, ranks[1])[: ranks[1] + 1])[ranks])
     return np.sqrt(gaps).T
 
 
-class Support:
+class GatedDensity(Density):
     """Counts the rows near a query, and 0 where a new row from the same source would hardly ever fall.
 
     That is beyond the gaps that the rows leave among themselves, or beyond an input's range. The range
@@ -29,18 +30,25 @@ class Support:
     wide data go without it.
     """
 
-    def __init__(self, density: Density) -> None:
-        self.density = density
-        self.gap, self.gain = 0.0, 1.0
-        self.margins = np.zeros((2, density.rows.shape[1]))
+    DTYPE = np.float64
 
-    def calibrate(self, x: Array, mean: Array, scale: Array) -> None:
+    state_keys = ("gap", "gain", "margins")
+
+    def __init__(self, data: TrainingSet, capacity: int) -> None:
+        super().__init__(data.inputs.stop, capacity)
+        self.data = data
+        self.gap, self.gain = 0.0, 1.0
+        self.margins = np.zeros((2, data.inputs.stop))
+
+    def calibrate(self) -> None:
         """Measures in the typical distance to a third neighbour, and sets the gate to the rare gaps."""
-        metric = Metric.weighted(mean, mean, 1 / scale)
+        data = self.data
+        x, mean = data.kept[:, data.inputs], data.mean[data.inputs]
+        metric = Metric.weighted(mean, mean, 1 / data.scale[data.inputs])
         nearest, third = _gaps(np.unique(metric(x), axis=0))
         unit = float(np.median(third)) or 1.0
         metric.axes /= unit
-        self.density.focus(metric)
+        self.set_metric(metric)
         # Twice as far beyond the median as the 99th percentile: an exponential tail leaves 1 in 5,000.
         self.gap = float(2 * np.quantile(nearest, 0.99) - np.median(nearest)) / unit
         if x.shape[1] <= MAX_DIMENSIONS:
@@ -49,18 +57,20 @@ class Support:
             # The last term lets the float32 copy of a constant or a discrete value pass.
             self.margins = 3 * tails + (tails == 0) * 1e-7 * abs(ordered[[0, -1]])
 
-    def normalize(self, x: Array, seen: int) -> None:
-        """Gives a typical row sqrt(seen) neighbours: in any dimension, EU then falls as the data grow."""
-        self.gain = seen**0.5 / float(np.median(self._kernel_count(x[:: len(x) // 64 + 1].copy())))
+    def add(self, x: Array) -> None:
+        super().add(x)
+        # A typical row gets sqrt(seen) neighbours: in any dimension, EU then falls as the data grow.
+        sample = self.data.kept[:: len(self.data.kept) // 64 + 1, self.data.inputs].copy()
+        self.gain = self.data.seen**0.5 / float(np.median(self._kernel_count(sample)))
 
     def _kernel_count(self, x: Array) -> Array:
         # The more dimensions, the more the kernel's tail gathers from afar, and the more it blurs a hole.
-        return self.density.count(x, share=max(2 / x.shape[1], 0.25))
+        return cells.count(self.metric(x), *self.cells, max(2 / x.shape[1], 0.25) * self.bandwidth, 0.0)
 
-    def count(self, x: Array, low: Array, high: Array) -> Array:
-        """About how many rows stand behind each row of `x`, given the inputs' ranges."""
-        counts = self.gain * self._kernel_count(x)
-        counts *= self.density.covers(x, math.hypot(self.gap, self.density.radius))
+    def count(self, x: Array) -> Array:
+        """About how many rows stand behind each row of `x`."""
+        counts = self.gain * self._kernel_count(x) * self.covers(x, math.hypot(self.gap, self.radius))
         if x.shape[1] <= MAX_DIMENSIONS:
+            low, high = self.data.low[self.data.inputs], self.data.high[self.data.inputs]
             counts *= ((low - self.margins[0] <= x) & (x <= high + self.margins[1])).all(axis=1)
         return counts

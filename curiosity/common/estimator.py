@@ -13,10 +13,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import state
+from . import attributes
 from .arrays import Array
-
-FORMAT_VERSION = 1
+from .files import read_checkpoint, write_checkpoint
+from .migration import upgrade_estimator
+from .state import Stateful, restored, state_of
 
 Seed = int | np.random.Generator | None
 
@@ -36,20 +37,6 @@ class Estimate:
     epistemic: Array
     aleatoric: Array
     aleatoric_per_output: Array
-
-
-def require_counts(**settings: Any) -> None:
-    """Raises a `ValueError` that names the first setting that is not a whole number of at least 1."""
-    for name, value in settings.items():
-        if not isinstance(value, Integral) or int(value) < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1, got {value!r}")
-
-
-def require_positive(**settings: float) -> None:
-    """Raises a `ValueError` that names the first setting that is not finite and above 0."""
-    for name, value in settings.items():
-        if not 0 < value < math.inf:
-            raise ValueError(f"{name} must be finite and above 0, got {value!r}")
 
 
 def _checked(name: str, values: ArrayLike, shape: tuple[int, ...] | None) -> Array:
@@ -115,28 +102,30 @@ class Estimator(ABC):
         self._build(math.prod(x_shape), math.prod(y_shape))
 
     def save(self, path: str | os.PathLike) -> None:
-        """Writes the settings and all state, atomically. The loaded model goes on exactly as this one."""
+        """Writes the settings and all state, atomically. The loaded model goes on as this one would."""
         arguments = json.dumps(self._arguments(), default=np.generic.item)
-        state.write(
-            path, type(self).__name__, FORMAT_VERSION, arguments=arguments, state=state.snapshot(self)
-        )
+        contents = {"arguments": arguments, "state": attributes.snapshot(self)}
+        write_checkpoint(path, type(self).__name__, contents)
 
     @classmethod
     def load(cls, path: str | os.PathLike, device: str = "cpu") -> Self:
         """Reads what `save` wrote, running no code from the file. `device` is for models that have one."""
-        saved = state.read(path, cls.__name__, FORMAT_VERSION)
+        saved = upgrade_estimator(read_checkpoint(path, cls.__name__))
         arguments = json.loads(saved["arguments"])
         if "device" in arguments:
             arguments["device"] = device
-        return state.restore(cls(**arguments), saved["state"])
+        return attributes.restore(cls(**arguments), saved["state"])
 
     def before_restore(self, parts: dict) -> None:
         """Builds the parts that a snapshot is about to fill, unless they are there."""
-        x_shape, y_shape = parts["x_shape"][1], parts["y_shape"][1]
+        self._prepare(parts["x_shape"][1], parts["y_shape"][1])
+
+    def _prepare(self, x_shape: tuple[int, ...] | None, y_shape: tuple[int, ...]) -> None:
         if x_shape is not None and (x_shape, y_shape) != (self.x_shape, self.y_shape):
             rng, self.rng = self.rng, np.random.default_rng(0)  # its other users may be restored already
             self.start(x_shape, y_shape)
             self.rng = rng
+        self.x_shape, self.y_shape = x_shape, y_shape
 
     def _arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
@@ -182,3 +171,18 @@ class Estimator(ABC):
     @abstractmethod
     def _predict(self, x: Array) -> tuple[Array, Array, Array]:
         """Returns the prediction `(n, k)`, EU `(n,)` and AU `(n, k)`."""
+
+
+class BuiltInEstimator(Estimator, Stateful):
+    """One of our estimators. Its `state_keys` exist once it has been started."""
+
+    def state_dict(self) -> dict[str, Any]:
+        always = {"seed": self.seed, "x_shape": self.x_shape, "y_shape": self.y_shape}
+        learned = {} if self.x_shape is None else super().state_dict()
+        return {"class": type(self).__name__, "rng": state_of(self.rng), **always, **learned}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._prepare(state["x_shape"], state["y_shape"])
+        self.seed, self.rng = state["seed"], restored(self.rng, state["rng"])
+        if self.x_shape is not None:
+            super().load_state_dict(state)

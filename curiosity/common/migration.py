@@ -1,22 +1,180 @@
-"""Converts what earlier releases stored into today's formats. No other module knows an old format."""
+"""Converts what earlier releases stored into today's formats. No other module knows an old format.
+
+Format 1 stored every object as `attributes` stores a user's: by its class name and all its attributes.
+Only the object being loaded can tell our `RND` from a user's, so ours are converted as they are reached.
+"""
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import torch
+
+Fields = dict[str, Any]
+
 _MOVED = re.compile(r"curiogym\.scripts\.(?=(suites|control|peer):)")
-
-
-def upgrade_import_paths(text: str) -> str:
-    """The settings of a format 1 run, as JSON, with our own `module:name`s as they are now."""
-    return _MOVED.sub("curiogym.scripts.benchmarks.", text)
+_CONTAINERS = ("Counter", "dict", "list", "tuple", "deque")
 
 
 def upgrade_run(saved: Any) -> Any:
     """The contents of a run.json in today's format. Format 1 allowed `curiosity` without a bonus."""
     match saved:
         case {"format_version": 1, "settings": dict(settings)}:
-            settings = json.loads(upgrade_import_paths(json.dumps(settings)))
-            unused: dict[str, Any] = {"curiosity": {}} if settings.get("bonus") == "none" else {}
+            settings = json.loads(_MOVED.sub("curiogym.scripts.benchmarks.", json.dumps(settings)))
+            unused: Fields = {"curiosity": {}} if settings.get("bonus") == "none" else {}
             return saved | {"format_version": 2, "settings": settings | unused}
     return saved
+
+
+def upgrade_estimator(contents: Fields) -> Fields:
+    """The contents of a saved estimator of any format, in today's."""
+    return contents | {"state": _link(contents["state"], {})} if contents["version"] == 1 else contents
+
+
+def upgrade_curiosity(contents: Fields) -> Fields:
+    """The contents of a `Curiosity` checkpoint of any format, in today's."""
+    if contents["version"] > 1:
+        return contents
+    nodes: dict[tuple, list] = {}
+    old = _value(_link(contents["state"], nodes))
+    episodes, n_features = _fields(old["episodes"]), len(contents["features"][0][0])
+    scale = _fields(old["task_scale"])
+    return {key: old[key] for key in ("rng", "bonus", "recent", "steps", "learned_steps", "losses")} | {
+        "settings": _settings(nodes),
+        "encoder": {
+            "features": contents["features"],
+            "spaces": contents["spaces"],
+            "observations": {
+                "origin": torch.zeros(n_features, dtype=torch.float64) if old["steps"] else None
+            },
+        },
+        "mixer": {
+            "normalizer": _fields(old["normalizer"]),
+            "task_scale": scale | {"worst_return_rate": scale["stuck"]},
+        },
+        "tracker": episodes,
+    }
+
+
+def _settings(nodes: dict[tuple, list]) -> Fields:
+    """Format 1 stored no settings, but its masks show which features were protected."""
+    masks = [_fields(node) for path, node in nodes.items() if path[-2:] == ("world", "mask")]
+    for mask in masks:
+        if not mask["protected"].all():
+            return {"never_mask": np.array(mask["names"])[mask["protected"].numpy()].tolist()}
+    return {}
+
+
+def _link(node: tuple, nodes: dict[tuple, list], path: tuple = ()) -> list:
+    """Format 1 marked a shared part with the path of its first copy. Puts that copy in the mark's place."""
+    kind, state = node
+    if kind == "same":
+        return nodes[state]
+    nodes[path] = linked = [kind, state]
+    parts = state[1] if kind == "object" else state if kind in _CONTAINERS else {}
+    for key, part in parts.items():
+        parts[key] = _link(part, nodes, (*path, key))
+    return linked
+
+
+def _value(node: list) -> Any:
+    """What `state_of` gives today. An object stays as it is, until it is reached."""
+    kind, state = node
+    if kind in ("list", "tuple"):
+        return [_value(part) for part in state.values()]
+    if kind == "dict":
+        return {key: _value(part) for key, part in state.items()}
+    return node if kind == "object" else state[0] if kind in ("scalar", "tensor") else state
+
+
+def _fields(node: list) -> Fields:
+    return _value(["dict", node[1][1]])
+
+
+def upgrade_object(target: Any, name: str, parts: dict, weights: Any) -> Fields:
+    """The `state_dict` for `target`, one of our objects, from format 1's snapshot of it."""
+    if isinstance(target, torch.nn.Module):
+        return {key.replace("lean", "skip_weight"): value for key, value in weights.items()}
+    old = _value(["dict", parts])
+    bases = {cls.__name__ for cls in type(target).__mro__}
+    if bases & {"Bonus", "Estimator"}:
+        old["class"] = name
+        if name != type(target).__name__:
+            return old  # the loader says so
+    for base, upgrade in _UPGRADES.items():
+        if base in bases:
+            old |= upgrade(old)
+    return old
+
+
+def _filled(rows: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+    return torch.from_numpy(rows.numpy()[np.arange(rows.shape[1]) < lengths.numpy()[:, None]])
+
+
+def _training_set(old: Fields) -> Fields:
+    units = {key: old[key] for key in ("mean", "scale", "scaled_at")}
+    reservoir = _fields(old["reservoir"])
+    return reservoir | _reservoir(reservoir) | units
+
+
+def _reservoir(old: Fields) -> Fields:
+    return {"rows": old["rows"][: min(old["seen"], old["capacity"])]}
+
+
+def _density(old: Fields) -> Fields:
+    points, boxes, sizes = old["cells"]
+    return {"rows": old["rows"][: old["size"]], "cells": [points[:, -2:], boxes, sizes]}
+
+
+def _cdrm(old: Fields) -> Fields:
+    if old["x_shape"] is None:
+        return {}
+    density, kde = _fields(old["density"]), _fields(old["kde"])
+    return {
+        "data": _training_set(old),
+        "head": {key: old[key] for key in ("network", "optimizer", "generator", "losses")},
+        "density": density | _density(density) | _fields(old["support"]),
+        "rule": kde | {"output_weights": old["heeded"]},
+    }
+
+
+def _baseline(old: Fields) -> Fields:
+    return {} if old["x_shape"] is None else {"data": _training_set(old)}
+
+
+def _noise_mask(old: Fields) -> Fields:
+    stats = _fields(old["habits"])
+    stats |= {"max_small_change": stats["limits"], "has_small_changes": stats["may_creep"]}
+    return {"failed_tests": old["strikes"], "stats": stats, "previous": old["previous"].float()}
+
+
+def _optimizer(old: Fields) -> Fields:
+    return {"moments": [slot[1:] for slot in old["slots"]]}
+
+
+def _transition_buffer(old: Fields) -> Fields:
+    return {"rows": [old[key][: old["added"]] for key in ("obs", "action", "next_obs", "env")]}
+
+
+def _update_times(old: Fields) -> Fields:
+    return {"mask_updated_at": old["reviewed_at"], "metric_updated_at": old["focused_at"]}
+
+
+_UPGRADES: dict[str, Callable[[Fields], Fields]] = {
+    "Adam": _optimizer,
+    "Baseline": _baseline,
+    "CDRM": _cdrm,
+    "CDRMBonus": lambda old: {"settings": {"mask": old["masking"]}},
+    "Counts": lambda old: {"keys": _filled(old["keys"], old["lengths"])},
+    "Density": _density,
+    "EpisodicCounts": lambda old: {"rows": _filled(old["rows"], old["lengths"])},
+    "EpisodicEmbeddings": lambda old: {"embeddings": _filled(old["trails"].mT, old["lengths"])},
+    "NetworkFree": _update_times,
+    "NoiseMask": _noise_mask,
+    "Reservoir": _reservoir,
+    "TransitionBuffer": _transition_buffer,
+    "WindowBonus": lambda old: {"settings": dict(old)},
+    "WorldModel": _update_times,
+}

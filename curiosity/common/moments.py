@@ -2,30 +2,42 @@
 
 import math
 
-import numba
 import numpy as np
 
 from .arrays import Array
+from .compiled import jit
+from .state import Stateful
 
 CLIP = 5.0
 
 
-@numba.njit(cache=True, error_model="numpy")
-def _absorb(rows: Array, rate: float, mean: Array, variance: Array, precision: Array) -> None:
+@jit(error_model="numpy")
+def update_moments(rows: Array, count: float, horizon: float, mean: Array, variance: Array) -> None:
+    """Takes `rows` into the `mean` and `variance` of `count` earlier ones, of which old ones fade."""
+    n = len(rows)
+    rate = max(n / (count + n), -math.expm1(-n / horizon))
     sums, squares = np.zeros(len(mean)), np.zeros(len(mean))
-    for row in range(len(rows)):
+    for row in range(n):
         for i in range(len(mean)):
             sums[i] += rows[row, i] - mean[i]
             squares[i] += (rows[row, i] - mean[i]) ** 2
     for i in range(len(mean)):
-        shift = rate * sums[i] / len(rows)
+        shift = rate * sums[i] / n
         mean[i] += shift
-        variance[i] = max(0.0, variance[i] + rate * (squares[i] / len(rows) - variance[i]) - shift**2)
+        variance[i] = max(0.0, variance[i] + rate * (squares[i] / n - variance[i]) - shift**2)
+
+
+@jit(error_model="numpy")
+def _update(
+    rows: Array, count: float, horizon: float, mean: Array, variance: Array, precision: Array
+) -> None:
+    update_moments(rows, count, horizon, mean, variance)
+    for i in range(len(mean)):
         # The floor keeps a constant's rounding error from being blown up.
         precision[i] = 1 / max(variance[i] ** 0.5, 1e-6 * abs(mean[i]), 1e-12)
 
 
-@numba.njit(cache=True, fastmath=True)
+@jit(fastmath=True)
 def _standardize(rows: Array, mean: Array, precision: Array) -> Array:
     scaled = np.empty(rows.shape, np.float32)
     for row in range(len(rows)):
@@ -34,7 +46,7 @@ def _standardize(rows: Array, mean: Array, precision: Array) -> Array:
     return scaled
 
 
-class Moments:
+class Moments(Stateful):
     """The mean and variance of each column of a stream.
 
     Args:
@@ -45,14 +57,15 @@ class Moments:
         precision: One over each standard deviation.
     """
 
+    state_keys = ("count", "mean", "variance", "precision")
+
     def __init__(self, size: int, horizon: float = math.inf) -> None:
         self.horizon, self.count = horizon, 0
         self.mean, self.variance, self.precision = np.zeros(size), np.zeros(size), np.ones(size)
 
     def update(self, rows: Array) -> None:
+        _update(rows, self.count, float(self.horizon), self.mean, self.variance, self.precision)
         self.count += len(rows)
-        rate = max(len(rows) / self.count, -math.expm1(-len(rows) / self.horizon))
-        _absorb(rows, rate, self.mean, self.variance, self.precision)
 
     def standardize(self, rows: Array) -> Array:
         """`rows` in standard deviations from the mean, clipped to +-5, as float32."""

@@ -1,4 +1,4 @@
-"""Looks names up, with a helpful error."""
+"""Looks names up, with a helpful error, and tells our classes from a user's."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -14,3 +14,8 @@ def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
         hint = f"did you mean {close[0]!r}? " if close else ""
         raise ValueError(f"unknown {kind} {name!r}; {hint}choose from {', '.join(table)}")
     return table[name]
+
+
+def is_built_in(cls: type) -> bool:
+    """Whether this package defines `cls`."""
+    return cls.__module__.partition(".")[0] == __name__.partition(".")[0]

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import nn
 from torch.optim.adam import adam
 
 from .arrays import Array
+from .compiled import jit
+from .state import Stateful
 
 _ADAM: dict[str, Any] = {
     "beta1": 0.9,
@@ -27,10 +28,19 @@ def torch_generator(rng: np.random.Generator, device: torch.device | str = "cpu"
     return torch.Generator(device).manual_seed(int(rng.integers(2**63)))
 
 
+def normal(shape: Sequence[int], generator: torch.Generator, device: Any = "cpu") -> torch.Tensor:
+    """Standard normal float32 values, drawn on the CPU so that a saved generator serves any device."""
+    return torch.randn(shape, generator=generator, dtype=torch.float32).to(device)
+
+
+def uniform(shape: Sequence[int], generator: torch.Generator, device: Any = "cpu") -> torch.Tensor:
+    """The same for uniform values in [0, 1)."""
+    return torch.rand(shape, generator=generator, dtype=torch.float32).to(device)
+
+
 def linear(inputs: int, outputs: int, rng: np.random.Generator, gain: float = 1.0) -> nn.Linear:
-    layer = nn.Linear(
-        inputs, outputs, device="meta"
-    )  # torch's own start would draw from the global generator
+    # On a real device, torch's own start would draw from the global generator.
+    layer = nn.Linear(inputs, outputs, device="meta")
     bound = gain / inputs**0.5
     layer.weight = nn.Parameter(torch.tensor(rng.uniform(-bound, bound, (outputs, inputs)) * 3**0.5).float())
     layer.bias = nn.Parameter(torch.tensor(rng.uniform(-bound, bound, outputs)).float())
@@ -45,7 +55,7 @@ def mlp(sizes: Sequence[int], rng: np.random.Generator, output_gain: float = 1.0
     return nn.Sequential(*layers, linear(sizes[-2], sizes[-1], rng, output_gain))
 
 
-@numba.njit(cache=True, fastmath=True)
+@jit(fastmath=True)
 def _product(x: Array, weight: Array, out: Array) -> Array:
     if len(x) != 1:
         return np.dot(x, weight, out)
@@ -58,7 +68,7 @@ def _product(x: Array, weight: Array, out: Array) -> Array:
     return out
 
 
-@numba.njit(cache=True, fastmath=True)
+@jit(fastmath=True)
 def infer(x: Array, weights: tuple[Array, ...], biases: tuple[Array, ...]) -> Array:
     """The outputs of ReLU networks. All arrays but `x` have a first axis for the members of an ensemble."""
     if x.shape[1] != weights[0].shape[1]:
@@ -141,18 +151,20 @@ def _like(weight: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
     return gradient if gradient.stride() == weight.stride() else torch.empty_like(weight).copy_(gradient)
 
 
-class Adam:
+class Adam(Stateful):
     """torch's fused Adam. On small networks, the bookkeeping of its `Optimizer` costs more than the step."""
+
+    state_keys = ("learning_rate", "moments")
 
     def __init__(self, weights: Iterable[torch.Tensor], learning_rate: float) -> None:
         self.learning_rate = learning_rate
-        learning = (weight for weight in weights if weight.requires_grad)
-        self.slots = [(w, torch.zeros_like(w), torch.zeros_like(w), w.new_zeros(())) for w in learning]
+        self.weights = [weight for weight in weights if weight.requires_grad]
+        self.moments = [(torch.zeros_like(w), torch.zeros_like(w), w.new_zeros(())) for w in self.weights]
 
     def step(self, losses: Sequence[torch.Tensor], max_norm: float | None = None) -> None:
         """Descends the sum of `losses`, with the gradient clipped to `max_norm`."""
-        found = torch.autograd.grad(losses, [slot[0] for slot in self.slots], allow_unused=True)
-        used = [(_like(s[0], g), *s) for g, s in zip(found, self.slots, strict=True) if g is not None]
+        found = zip(torch.autograd.grad(losses, self.weights, allow_unused=True), self.weights, strict=True)
+        used = [(_like(w, g), w, *m) for (g, w), m in zip(found, self.moments, strict=True) if g is not None]
         gradients, weights, means, squares, steps = map(list, zip(*used, strict=True))
         with torch.no_grad():
             excess = None

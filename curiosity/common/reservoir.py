@@ -1,12 +1,15 @@
 """A bounded sample of the rows seen, and the units that it gives."""
 
-import numba
+from typing import Any
+
 import numpy as np
 
 from .arrays import Array
+from .compiled import jit
+from .state import Stateful, state_of
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def standardize(rows: Array, mean: Array, scale: Array) -> Array:
     """Standardises rows, or their first columns. The clip keeps far queries finite in a network."""
     out = np.empty(rows.shape, np.float32)
@@ -16,7 +19,7 @@ def standardize(rows: Array, mean: Array, scale: Array) -> Array:
     return out
 
 
-@numba.njit(cache=True, fastmath={"nnan", "nsz"})
+@jit(fastmath={"nnan", "nsz"})
 def _widen(low: Array, high: Array, rows: Array) -> None:
     for i in range(len(rows)):
         row = rows[i]
@@ -24,7 +27,7 @@ def _widen(low: Array, high: Array, rows: Array) -> None:
             low[j], high[j] = min(low[j], row[j]), max(high[j], row[j])
 
 
-@numba.njit(cache=True)
+@jit()
 def _squares(rows: Array, mean: Array) -> Array:
     squares = np.zeros(len(mean))
     for i in range(len(rows)):
@@ -40,8 +43,10 @@ def describe(rows: Array) -> tuple[Array, Array, Array, Array]:
     return mean, np.sqrt(_squares(rows, mean) / len(rows)), low, high
 
 
-class Reservoir:
+class Reservoir(Stateful):
     """A uniform sample of all rows seen, and the range of each column."""
+
+    state_keys = ("low", "high", "seen")
 
     SPARE = 512
     """Rows past the sample, which let `joined` do without a copy of it."""
@@ -72,17 +77,50 @@ class Reservoir:
         _widen(self.low, self.high, rows)
         self.seen += len(rows)
 
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"rows": state_of(self.kept)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.kept[:] = state["rows"].numpy()
+
+
+class TrainingSet(Reservoir):
+    """A sample of the `[x, y]` rows that an estimator has seen, and the units that standardise them."""
+
+    RESCALE_GROWTH = 1.5
+    """The units are measured again when the data have grown by this factor. In between, they hold still."""
+
+    state_keys = ("mean", "scale", "scaled_at")
+
+    def __init__(self, x_size: int, y_size: int) -> None:
+        super().__init__(x_size + y_size)
+        self.inputs, self.outputs = slice(x_size), slice(x_size, None)
+        self.mean, self.scale = np.zeros(x_size + y_size), np.ones(x_size + y_size)
+        self.scaled_at = 0
+
+    def rescale(self) -> bool:
+        """Measures the units if it is time, and says whether it was. A constant column has scale 1."""
+        if self.seen < self.RESCALE_GROWTH * self.scaled_at:
+            return False
+        self.scaled_at, (self.mean, spread, low, high) = self.seen, describe(self.kept)
+        # A column that is rarely non-zero would be huge in standard deviations.
+        self.scale = np.where(high > low, np.maximum(spread, (high - low) / 8), 1.0)
+        return True
+
+    def standardize(self, rows: Array) -> Array:
+        """Whole rows, or just their x, as float32 in these units."""
+        return standardize(rows, self.mean, self.scale)
+
     def batch(self, fresh: Array, size: int, rng: np.random.Generator) -> Array:
         """Draws rows, half from `fresh` and half from the sample, so that a stream is not forgotten."""
         return np.vstack([part[rng.integers(len(part), size=(size + 1) // 2)] for part in (fresh, self.kept)])
 
-    def units(self) -> tuple[Array, Array]:
-        """Each column's mean and scale. A constant column has scale 1."""
-        mean, spread, low, high = describe(self.kept)
-        # A column that is rarely non-zero would be huge in standard deviations.
-        return mean, np.where(high > low, np.maximum(spread, (high - low) / 8), 1.0)
+    def to_outputs(self, standardized: Array) -> Array:
+        """Standardised y in its own units, inside the range seen, so that a constant output is exact."""
+        y = standardized * self.scale[self.outputs] + self.mean[self.outputs]
+        return y.clip(self.low[self.outputs], self.high[self.outputs])
 
-    def confine(self, prediction: Array, aleatoric: Array) -> tuple[Array, Array]:
-        """Keeps answers about the last columns inside their range, so a constant output is exact."""
-        low, high = self.low[-prediction.shape[1] :], self.high[-prediction.shape[1] :]
-        return prediction.clip(low, high), np.minimum(aleatoric, high - low)
+    def limit_noise(self, aleatoric: Array) -> Array:
+        """No output's noise is wider than its range."""
+        return np.minimum(aleatoric, (self.high - self.low)[self.outputs])

@@ -1,17 +1,49 @@
 """The keyword arguments of every wrapper, checked, and converted from the forms that YAML gives."""
 
-import math
+import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
+from pydantic import AfterValidator, BeforeValidator, StrictInt, StrictStr
+from stable_baselines3.common.utils import get_device
 
 from ..bonuses.bonus import Bonus
 from ..common.names import look_up
-from ..encoding.features import Selector
+from ..common.validation import FROM_NUMPY, Count, Flag, NonNegative, Whole, check_fields
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | np.integer) else value
+
+
+def _with_exponents(value: Any) -> Any:
+    """YAML reads `1e-3` as text."""
+    if isinstance(value, dict):
+        return {key: _with_exponents(item) for key, item in value.items()}
+    return (
+        float(value) if isinstance(value, str) and re.fullmatch(r"-?\d+\.?\d*[eE][-+]?\d+", value) else value
+    )
+
+
+def _device(value: Any) -> str:
+    # "auto" is as in SB3, which leaves out Apple's MPS.
+    device = get_device() if value == "auto" else value
+    try:
+        torch.empty(0, device=device)
+    except (AssertionError, ImportError, RuntimeError, TypeError):
+        raise ValueError('Input should be a torch device of this machine, or "auto"') from None
+    return str(device)
+
+
+RESUMED = ("weight", "decay_steps", "task_weight", "normalize", "never_mask", "update_every", "warmup")
+"""The settings that `load` takes from a checkpoint, unless the wrapper was given its own."""
+SCHEDULE = "schedule"
+
+Selectors = Annotated[tuple[Annotated[StrictStr | StrictInt, FROM_NUMPY], ...], BeforeValidator(_as_list)]
 
 
 @dataclass(frozen=True)
@@ -38,20 +70,20 @@ class Settings:
     """
 
     bonus: str | Bonus | Callable[..., Bonus] = "cdrm"
-    bonus_kwargs: Mapping[str, Any] = field(default_factory=dict)
-    weight: float | Callable[[int], float] | None = None
-    decay_steps: int | None = None
-    task_weight: float = 1.0
-    normalize: bool = True
-    mask: bool | None = None
-    features: Sequence[Selector] | None = None
-    ignore: Sequence[Selector] = ()
-    never_mask: Sequence[Selector] = ()
-    update_every: int = 256
-    warmup: int = 256
-    frozen: bool = False
-    seed: int | None = None
-    device: str = "cpu"
+    bonus_kwargs: Annotated[dict[str, Any], AfterValidator(_with_exponents)] = field(default_factory=dict)
+    weight: NonNegative | Callable[[int], float] | None = None
+    decay_steps: Count | None = None
+    task_weight: NonNegative = 1.0
+    normalize: Flag = True
+    mask: Flag | None = None
+    features: Selectors | None = None
+    ignore: Selectors = ()
+    never_mask: Selectors = ()
+    update_every: Count = 256
+    warmup: Whole = 256
+    frozen: Flag = False
+    seed: Whole | None = None
+    device: Annotated[str, BeforeValidator(_device)] = "cpu"
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
@@ -61,69 +93,24 @@ class Settings:
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
-        for name, (convert, expected) in _RULES.items():
-            if (value := getattr(self, name)) is not None:
-                try:
-                    object.__setattr__(self, name, convert(value))
-                except (TypeError, ValueError, RuntimeError) as error:
-                    raise ValueError(f"{name} must be {expected}, got {value!r}") from error
+        check_fields(self)
+
+    def stored(self) -> dict[str, Any]:
+        """As plain values, for a checkpoint. Of an object or a function, only the name is kept."""
+        values = vars(self) | {"weight": SCHEDULE if callable(self.weight) else self.weight}
+        del values["frozen"]
+        return json.loads(json.dumps(values, default=_describe, skipkeys=True))
+
+    def resumed(self, stored: Mapping[str, Any], given: Collection[str]) -> Self:
+        """These settings, with the `stored` ones in place of those that were not `given`."""
+        taken = {name: stored[name] for name in RESUMED if name in stored and name not in given}
+        if taken.get("weight") == SCHEDULE:
+            raise ValueError("its weight was a function, which no file holds; pass it again as weight=")
+        for name, value in self.stored()["bonus_kwargs"].items():
+            if (saved := stored.get("bonus_kwargs", {}).get(name, value)) != value:
+                raise ValueError(f"it has {name}={saved!r} where this has {value!r}")
+        return replace(self, **taken)
 
 
-def _require(holds: bool, value: Any) -> Any:
-    if not holds:
-        raise ValueError(value)
-    return value
-
-
-def _number(value: Any) -> float:
-    return _require(not isinstance(value, bool) and 0 <= float(value) < math.inf, float(value))
-
-
-def _whole(value: Any, least: int = 0) -> int:
-    number = _number(value)
-    exact = value if isinstance(value, int | np.integer) else number
-    return int(_require(number.is_integer() and number >= least, exact))
-
-
-def _flag(value: Any) -> bool:
-    return bool(_require(isinstance(value, bool | np.bool_), value))
-
-
-def _selectors(value: Any) -> tuple[Selector, ...]:
-    items = [value] if isinstance(value, str | int | np.integer) else list(value)
-    items = [item.item() if isinstance(item, np.generic) else item for item in items]
-    return _require(all(type(item) in (str, int) for item in items), tuple(items))
-
-
-def _keywords(value: Mapping[str, Any]) -> dict[str, Any]:
-    """YAML reads `1e-3` as text."""
-    return {
-        key: float(item) if isinstance(item, str) and re.fullmatch(r"-?\d+\.?\d*[eE][-+]?\d+", item) else item
-        for key, item in dict(value).items()
-    }
-
-
-def _device(value: Any) -> str:
-    if value == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(value)
-    return _require(device.type != "cuda" or torch.cuda.is_available(), str(device))
-
-
-_RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "bonus": (
-        lambda value: _require(isinstance(value, str | Bonus) or callable(value), value),
-        'a name, "module:Class" or a Bonus',
-    ),
-    "bonus_kwargs": (_keywords, "a dict"),
-    "weight": (
-        lambda value: value if callable(value) else _number(value),
-        "a finite number from 0, or a function of the env steps",
-    ),
-    "task_weight": (_number, "a finite number from 0"),
-    "device": (_device, 'a torch device of this machine, or "auto"'),
-    **dict.fromkeys(("decay_steps", "update_every"), (lambda value: _whole(value, 1), "an integer from 1")),
-    **dict.fromkeys(("warmup", "seed"), (_whole, "an integer from 0")),
-    **dict.fromkeys(("normalize", "mask", "frozen"), (_flag, "True or False")),
-    **dict.fromkeys(("features", "ignore", "never_mask"), (_selectors, "a list of keys, names or indices")),
-}
+def _describe(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else getattr(value, "__name__", type(value).__name__)

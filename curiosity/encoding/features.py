@@ -2,13 +2,17 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from ..common.arrays import Array
+from ..common.state import state_of
 from .parts import OneHot, Part
 
 Selector = str | int
@@ -34,8 +38,15 @@ def leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tu
         yield path, space
 
 
-def _prefixes(path: tuple[Any, ...], root: str) -> list[str]:
-    return [root, *(".".join(map(str, path[: depth + 1])) for depth in range(len(path)))]
+def _names_of_leaves(space: spaces.Space) -> dict[tuple[Any, ...], list[str]]:
+    """The names of the keys above each leaf, and last its own. Where two would be alike, keys are quoted."""
+
+    def names(path: tuple[Any, ...], show: Any) -> list[str]:
+        return [".".join(map(show, path[:depth])) for depth in range(len(path) + 1)]
+
+    paths = [path for path, _ in leaves(space)]
+    uses = Counter(names(path, str)[-1] for path in paths)
+    return {path: names(path, str if uses[names(path, str)[-1]] == 1 else repr) for path in paths}
 
 
 def _index(text: str, grid: tuple[int, ...]) -> tuple[Any, ...]:
@@ -64,6 +75,7 @@ class Features:
         all_names: The names of their features.
         kept: The indices of those that are kept.
         names: The names of those that are kept.
+        origin: What is taken off each of them; nothing until `set_origin`.
     """
 
     def __init__(
@@ -74,6 +86,7 @@ class Features:
         root: str = "obs",
     ) -> None:
         self.space, self.root = space, root
+        self._keys = _names_of_leaves(space)
         wanted, unwanted = self._match([root] if features is None else features), self._match(ignore)
         chosen = [
             self._keep(path, leaf, keep & ~drop)
@@ -89,6 +102,7 @@ class Features:
             raise ValueError(self._too_many(len(self.kept)))
         self.all_names = tuple(name for part in self.parts for name in part.names(root))
         self.names = tuple(self.all_names[i] for i in self.kept)
+        self.origin, self.has_origin, self._shifted = np.zeros(len(self.kept)), False, False
 
     def _too_many(self, size: int) -> str:
         return (
@@ -98,11 +112,11 @@ class Features:
 
     def _keep(self, path: tuple[Any, ...], leaf: spaces.Space, entries: Array) -> tuple[Part, Array]:
         if not isinstance(leaf, NUMERIC):
-            key = _prefixes(path, self.root)[-1]
+            key = self._keys[path][-1] or self.root
             raise ValueError(
                 f"{key} is a {leaf}, which has no fixed size; leave it out with ignore=[{key!r}]"
             )
-        part = Part.of(path, leaf)
+        part = Part.of(path, self._keys[path][-1], leaf)
         if part.size > MAX_PART:
             raise ValueError(self._too_many(part.size))
         return part, part.spread(np.broadcast_to(entries, part.grid))
@@ -112,14 +126,17 @@ class Features:
         paths, parts = [], []
         for path, leaf in leaves(self.space):
             paths.append(path)
-            parts.append(Part.of(path, leaf) if isinstance(leaf, NUMERIC) else None)
+            parts.append(Part.of(path, self._keys[path][-1], leaf) if isinstance(leaf, NUMERIC) else None)
         matched: list[Any] = [np.False_] * len(paths)
         for selector in selectors:
             name = str(selector) if self._is_key(selector) else selector
-            whole = [i for i, path in enumerate(paths) if name in _prefixes(path, self.root)]
+            whole = [i for i, path in enumerate(paths) if name in (self.root, *self._keys[path][1:])]
             for i in whole:
                 matched[i] = np.True_
-            if not whole and not self._is_key(selector) and name != self.root:
+            if not whole and self._is_key(selector):  # its name is quoted, or it holds only text
+                for i, path in enumerate(paths):
+                    matched[i] = matched[i] | (path[0] == selector)
+            elif not whole and name != self.root:
                 i, entries = self._entries(selector, parts)
                 matched[i] = matched[i] | entries
         return matched
@@ -134,7 +151,7 @@ class Features:
         numeric = {i: part for i, part in enumerate(parts) if part}
         sizes = np.array([math.prod(part.grid) for part in numeric.values()])
         if not isinstance(selector, str):
-            if not isinstance(self.space, spaces.Tuple) and -sizes.sum() <= selector < sizes.sum():
+            if not isinstance(self.space, spaces.Tuple) and -int(sizes.sum()) <= selector < int(sizes.sum()):
                 for (i, part), start, size in zip(
                     numeric.items(), sizes.cumsum() - sizes, sizes, strict=True
                 ):
@@ -146,7 +163,7 @@ class Features:
                     entries = np.zeros(part.grid, bool)
                     try:
                         entries[_index(named[2] or ":", part.grid)] = True
-                    except (IndexError, TypeError, ValueError):
+                    except (IndexError, OverflowError, TypeError, ValueError):
                         break
                     return i, entries
         known = ", ".join(f"{part.key or self.root} {list(part.grid)}" for part in numeric.values())
@@ -160,14 +177,38 @@ class Features:
 
     def encode(self, batch: Any, n: int) -> Array:
         """A new `(n, size)` array from a batch of `n` values, or with `n=1` from one unbatched value."""
+        if self._shifted:
+            return (self._join(batch, n, _exact) - self.origin).astype(np.float32)
+        return self._join(batch, n, _encoded)
+
+    def set_origin(self, batch: Any, n: int) -> None:
+        """Measures 64-bit features with a large offset from their value in `batch`, so no change is lost."""
+        self._set_origin(self._join(batch, n, lambda part, values, n: part.origin(values, n)[None])[0])
+
+    def _set_origin(self, origin: Array) -> None:
+        self.origin, self.has_origin, self._shifted = origin, True, bool(origin.any())
+
+    def _join(self, batch: Any, n: int, encode: Callable[[Part, Any, int], Array]) -> Array:
         columns = []
         for part in self.parts:
             try:
-                values = batch
-                for key in part.path:
-                    values = values[key]
-                columns.append(part.encode(values, n))
+                columns.append(encode(part, reduce(getitem, part.path, batch), n))
             except (ValueError, LookupError, TypeError) as error:
                 raise ValueError(f"{part.key or self.root} does not fit {part.space}: {error}") from error
         encoded = columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
         return encoded if len(self.names) == len(self.all_names) else encoded.take(self.kept, axis=1)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"origin": state_of(self.origin) if self.has_origin else None}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state["origin"] is not None:
+            self._set_origin(state["origin"].numpy().copy())
+
+
+def _encoded(part: Part, values: Any, n: int) -> Array:
+    return part.encode(values, n)
+
+
+def _exact(part: Part, values: Any, n: int) -> Array:
+    return np.array(values, np.float64).reshape(n, -1) if type(part) is Part else part.encode(values, n)

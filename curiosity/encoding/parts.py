@@ -5,20 +5,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 from gymnasium import spaces
 
 from ..common.arrays import Array
+from ..common.compiled import jit
 
 PATCHES = 12
 """An image is averaged over a grid of PATCHES x PATCHES. Noise then stays local, and so can be masked."""
 LARGEST_UNPOOLED_SIDE = 16
 LARGEST_UNPOOLED_GRID = 2048
 """Of values other than bytes, a grid with more entries than this counts as an image."""
+LARGE = 8192.0
+"""Beyond this, float32 loses changes of a thousandth."""
+NARROW = 256.0
+"""A value this many times its bounds' half width has lost a third of float32's digits to its offset."""
 
 
-@numba.njit(cache=True, fastmath={"reassoc", "contract"})
+@jit(fastmath={"reassoc", "contract"})
 def _pool(images: Array) -> Array:
     """Averages the middle two of four axes over PATCHES runs each."""
     n, height, width, channels = images.shape
@@ -43,7 +47,7 @@ def _pool(images: Array) -> Array:
     return pooled
 
 
-@numba.njit(cache=True)
+@jit()
 def _set_hot(encoded: Array, values: Array, starts: Array, sizes: Array) -> bool:
     for row in range(len(values)):
         offset = 0
@@ -62,31 +66,29 @@ class Part:
 
     Attributes:
         path: The keys and indices that lead to it.
+        key: Its name; empty in a space that has no keys.
         space: The leaf.
         shape: Of its features.
         pooled_axes: The two axes that are averaged over patches, if it is an image.
     """
 
     path: tuple[Any, ...]
+    key: str
     space: Any
     shape: tuple[int, ...]
     pooled_axes: tuple[int, ...] = ()
 
     @staticmethod
-    def of(path: tuple[Any, ...], space: Any) -> "Part":
+    def of(path: tuple[Any, ...], key: str, space: Any) -> "Part":
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            return OneHot(path, space, (int(np.sum(_sizes(space))),))
+            return OneHot(path, key, space, (int(np.sum(_sizes(space))),))
         sides = [min(pair) for pair in zip(space.shape, space.shape[1:], strict=False)]
         large = space.dtype == np.uint8 or math.prod(space.shape) > LARGEST_UNPOOLED_GRID
         if not large or max(sides, default=0) <= LARGEST_UNPOOLED_SIDE:
-            return Part(path, space, space.shape)
+            return Part(path, key, space, space.shape)
         rows = max(range(len(sides)), key=lambda axis: (sides[axis], axis))
         shape = (*space.shape[:rows], PATCHES, PATCHES, *space.shape[rows + 2 :])
-        return Image(path, space, shape, (rows, rows + 1))
-
-    @property
-    def key(self) -> str:
-        return ".".join(map(str, self.path))
+        return Image(path, key, space, shape, (rows, rows + 1))
 
     @cached_property
     def size(self) -> int:
@@ -106,6 +108,16 @@ class Part:
 
     def encode(self, values: Any, n: int) -> Array:
         return np.array(values, np.float32, order="C").reshape(n, self.size)
+
+    def origin(self, values: Any, n: int) -> Array:
+        """What to take off each feature, given first values, so that float32 still shows small changes."""
+        if type(self) is not Part or np.can_cast(self.space.dtype, np.float32):
+            return np.zeros(self.size)
+        first = np.array(values, np.float64).reshape(n, self.size)[0]
+        width = self.space.high.ravel() / 2 - self.space.low.ravel() / 2
+        return np.where(
+            np.isfinite(first) & (abs(first) > np.minimum(LARGE, NARROW * width.clip(max=LARGE))), first, 0
+        )
 
 
 class Image(Part):

@@ -1,33 +1,35 @@
 """What the baselines share: memory, units, and one training loop."""
 
 from abc import abstractmethod
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..common.arrays import Array
-from ..common.estimator import Estimator, Seed, require_counts, require_positive
+from ..common.estimator import BuiltInEstimator
 from ..common.networks import torch_generator
-from ..common.reservoir import Reservoir, standardize
+from ..common.reservoir import TrainingSet
+from ..common.validation import Count, Positive, check_fields
 
 
 @dataclass(eq=False)
-class Baseline(Estimator):
+class Baseline(BuiltInEstimator):
     """An estimator that works on standardised rows. Its fields are its settings."""
 
-    seed: Seed = None
+    state_keys: ClassVar[tuple[str, ...]] = ("data",)
+
+    seed: Any = None
 
     def __post_init__(self) -> None:
         super().__init__(self.seed)
-        for kind, require in ((int, require_counts), (float, require_positive)):
-            require(**{field.name: getattr(self, field.name) for field in fields(self) if field.type is kind})
+        check_fields(self)
 
     def _build(self, x_size: int, y_size: int) -> None:
         self.x_size, self.y_size = x_size, y_size
-        self.reservoir = Reservoir(x_size + y_size)
-        self.scaled_at = 0
+        self.data = TrainingSet(x_size, y_size)
 
     def _fit(self, x: Array, y: Array) -> None:
         self._learn(self._remember(x, y), streaming=False)
@@ -37,22 +39,19 @@ class Baseline(Estimator):
 
     def _remember(self, x: Array, y: Array) -> Array:
         rows = np.hstack([x, y])
-        self.reservoir.add(rows, self.rng)
-        if self.reservoir.seen >= 1.5 * self.scaled_at:
-            self.scaled_at = self.reservoir.seen
-            self.mean, self.scale = self.reservoir.units()
+        self.data.add(rows, self.rng)
+        self.data.rescale()
         return rows
 
     def _split(self, rows: Array) -> list[Array]:
         """Standardised x and y."""
-        return np.hsplit(standardize(rows, self.mean, self.scale), [self.x_size])
+        return np.hsplit(self.data.standardize(rows), [self.x_size])
 
     def _predict(self, x: Array) -> tuple[Array, Array, Array]:
-        prediction, doubt, noise = self._estimate(standardize(x, self.mean, self.scale))
-        mean, scale = self.mean[self.x_size :], self.scale[self.x_size :]
-        prediction, aleatoric = self.reservoir.confine(prediction * scale + mean, noise * scale)
-        overall = np.sqrt(np.square(doubt, dtype=np.float64).mean(axis=1))
-        return prediction, 1 - 1 / (1 + overall), aleatoric
+        prediction, epistemic_sd, noise = self._estimate(self.data.standardize(x))
+        overall = np.sqrt(np.square(epistemic_sd, dtype=np.float64).mean(axis=1))
+        aleatoric = self.data.limit_noise(noise * self.data.scale[self.data.outputs])
+        return self.data.to_outputs(prediction), 1 - 1 / (1 + overall), aleatoric
 
     @abstractmethod
     def _learn(self, fresh: Array, streaming: bool) -> None:
@@ -60,7 +59,7 @@ class Baseline(Estimator):
 
     @abstractmethod
     def _estimate(self, x: Array) -> tuple[Array, Array, Array]:
-        """The prediction, its doubt s (EU is s / (1 + s)) and the noise's sd, standardised, each `(n, k)`."""
+        """The prediction, its sd s (EU is s / (1 + s)) and the noise's sd, standardised, each `(n, k)`."""
 
 
 @dataclass(eq=False)
@@ -74,11 +73,13 @@ class Trained(Baseline):
         learning_rate: Adam's.
     """
 
+    state_keys: ClassVar[tuple[str, ...]] = ("generator", "network", "optimizer")
+
     _: KW_ONLY
-    fit_steps: int = 2000
-    stream_steps: int = 20
-    batch_size: int = 256
-    learning_rate: float = 6e-3
+    fit_steps: Count = 2000
+    stream_steps: Count = 20
+    batch_size: Count = 256
+    learning_rate: Positive = 6e-3
 
     def _build(self, x_size: int, y_size: int) -> None:
         super()._build(x_size, y_size)
@@ -90,7 +91,7 @@ class Trained(Baseline):
     def _learn(self, fresh: Array, streaming: bool) -> None:
         steps = self.stream_steps if streaming else self.fit_steps
         for step in range(steps):
-            x, y = self._split(self.reservoir.batch(fresh, self.batch_size, self.rng))
+            x, y = self._split(self.data.batch(fresh, self.batch_size, self.rng))
             self.optimizer.param_groups[0]["lr"] = self.learning_rate * (1 if streaming else 1 - step / steps)
             self.optimizer.zero_grad()
             self._loss(torch.from_numpy(x), torch.from_numpy(y)).backward()
@@ -100,8 +101,8 @@ class Trained(Baseline):
     @torch.no_grad()
     def _estimate(self, x: Array) -> tuple[Array, Array, Array]:
         # The same draws for every query: an answer depends on neither its batch nor earlier calls.
-        prediction, doubt, noise = self._answer(torch.from_numpy(x), torch.Generator().manual_seed(0))
-        return prediction.numpy(), doubt.numpy(), noise.numpy()
+        prediction, epistemic_sd, noise = self._answer(torch.from_numpy(x), torch.Generator().manual_seed(0))
+        return prediction.numpy(), epistemic_sd.numpy(), noise.numpy()
 
     @abstractmethod
     def _network(self) -> nn.Module:

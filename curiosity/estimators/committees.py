@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from ..common.validation import Count, Positive, Share
 from .base import Trained
 from .weights import Independent, Layers, MeanField, Thinned, run
 
@@ -22,9 +23,9 @@ class Committee(Trained):
         draws: How many drawn networks share a training batch. Of networks trained apart, all do.
     """
 
-    hidden: tuple[int, ...] = (128, 128)
-    members: int = 32
-    draws: int = 4
+    hidden: tuple[Count, ...] = (128, 128)
+    members: Count = 32
+    draws: Count = 4
 
     @property
     def _sizes(self) -> list[int]:
@@ -55,8 +56,8 @@ class Committee(Trained):
 class DeepEnsemble(Committee):
     """Networks trained apart (Lakshminarayanan et al., 2017)."""
 
-    members: int = 5
-    learning_rate: float = 0.02
+    members: Count = 5
+    learning_rate: Positive = 0.02
 
     def _network(self) -> Independent:
         return Independent(self._sizes, self.members, self.rng)
@@ -66,12 +67,7 @@ class DeepEnsemble(Committee):
 class MCDropout(Committee):
     """One network that drops hidden units at `rate`, at queries too (Gal and Ghahramani, 2016)."""
 
-    rate: float = 0.03
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.rate >= 1:
-            raise ValueError(f"rate must be below 1, got {self.rate}")
+    rate: Share = 0.03
 
     def _network(self) -> Thinned:
         return Thinned(self._sizes, self.rate, self.rng)
@@ -81,12 +77,12 @@ class MCDropout(Committee):
 class BayesianNetwork(Committee):
     """Bayes by backprop (Blundell et al., 2015). `temperature` weighs the prior; 1 is the exact bound."""
 
-    draws: int = 1
-    temperature: float = 0.01
+    draws: Count = 1
+    temperature: Positive = 0.01
 
     def _network(self) -> MeanField:
         return MeanField(self._sizes, 0.01, self.rng)
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         divergence = self.network.divergence()  # type: ignore[operator]
-        return super()._loss(x, y) + self.temperature * divergence / self.reservoir.seen
+        return super()._loss(x, y) + self.temperature * divergence / self.data.seen

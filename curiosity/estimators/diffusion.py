@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..common.networks import normal, uniform
+from ..common.validation import Count, Positive
 from .committees import Committee
 from .weights import Hyper, Independent, Layers, run
 
@@ -23,9 +25,9 @@ class Diffusion(Committee):
         denoising_steps: Of the deterministic sampler.
     """
 
-    members: int = 5
-    samples: int = 8
-    denoising_steps: int = 12
+    members: Count = 5
+    samples: Count = 8
+    denoising_steps: Count = 12
 
     @property
     def _sizes(self) -> list[int]:
@@ -35,15 +37,15 @@ class Diffusion(Committee):
         return super()._chunk_size(width) // self.samples + 1
 
     def _member_loss(self, layers: Layers, x: Tensor, y: Tensor) -> Tensor:
-        angle = torch.rand(*y.shape[:2], 1, generator=self.generator) * math.pi / 2
-        noise = torch.randn(y.shape, generator=self.generator)
+        angle = uniform((*y.shape[:2], 1), self.generator) * math.pi / 2
+        noise = normal(y.shape, self.generator)
         velocity = _velocity(layers, x, angle.cos() * y + angle.sin() * noise, angle)
         return (velocity - (angle.cos() * noise - angle.sin() * y)).square().mean()
 
     def _moments(self, layers: Layers, x: Tensor) -> tuple[Tensor, Tensor]:
         # All members start from the same Gaussian quantiles, so that their differences are not luck.
-        order = torch.rand(self.samples, self.y_size, generator=torch.Generator().manual_seed(0)).argsort(0)
-        y = torch.special.ndtri((order + 0.5) / self.samples).repeat(len(x), x.shape[1], 1)
+        order = uniform((self.samples, self.y_size), torch.Generator().manual_seed(0)).argsort(0)
+        y = torch.special.ndtri((order.float() + 0.5) / self.samples).repeat(len(x), x.shape[1], 1)
         x, turn = x.repeat_interleave(self.samples, 1), math.pi / 2 / self.denoising_steps
         for step in range(self.denoising_steps, 0, -1):
             velocity = _velocity(layers, x, y, torch.full_like(y[..., :1], step * turn))
@@ -56,7 +58,7 @@ class Diffusion(Committee):
 class DPS(Diffusion):
     """Deep posterior sampling: diffusion models trained apart (Ekmekci and Cetin)."""
 
-    learning_rate: float = 2e-3
+    learning_rate: Positive = 2e-3
 
     def _network(self) -> Independent:
         return Independent(self._sizes, self.members, self.rng)
@@ -66,7 +68,7 @@ class DPS(Diffusion):
 class HyperDM(Diffusion):
     """One diffusion model whose weights a hypernetwork draws (Chan et al., 2024), first `spread` apart."""
 
-    spread: float = 0.5
+    spread: Positive = 0.5
 
     def _network(self) -> Hyper:
         return Hyper(self._sizes, self.spread, self.rng)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..common.arrays import Array
+from ..common.validation import Count, Positive
 from .base import Trained
 
 
@@ -33,14 +34,17 @@ class GaussianProcess(Trained):
     errors, so it can vary. That average uses the kernel to the power `sharpness`.
     """
 
-    fit_steps: int = 300
-    stream_steps: int = 3
-    learning_rate: float = 0.05
-    points: int = 2048
-    sharpness: float = 64.0
+    state_keys = ("inputs", "precision", "coefficients", "errors")
+
+    fit_steps: Count = 300
+    stream_steps: Count = 3
+    learning_rate: Positive = 0.05
+    points: Count = 2048
+    sharpness: Positive = 64.0
 
     def _network(self) -> Kernel:
         self.kernel = Kernel(self.x_size)
+        self.inputs = self.precision = self.coefficients = self.errors = torch.empty(0)
         return self.kernel
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
@@ -52,7 +56,7 @@ class GaussianProcess(Trained):
 
     def _learn(self, fresh: Array, streaming: bool) -> None:
         super()._learn(fresh, streaming)
-        kept = self.reservoir.kept
+        kept = self.data.kept
         subset = kept[self.rng.permutation(len(kept))[: self.points]]
         self.inputs, y = (torch.from_numpy(part).double() for part in self._split(subset))
         with torch.no_grad():

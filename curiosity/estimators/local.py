@@ -2,28 +2,35 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from ..common.arrays import Array
+from ..common.validation import Count, Positive
 from .base import Baseline
 
 
-@dataclass(eq=False, kw_only=True)
-class NearestNeighbours(Baseline):
-    """The mean and spread of the nearest rows' outputs. The doubt is the distance to the `closest` ones."""
+class Lookup(Baseline):
+    """A baseline whose tables follow from its sample, and so are not saved."""
 
-    neighbours: int = 10
-    closest: int = 2
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        if self.x_shape is not None:
+            self._learn(self.data.kept, streaming=False)
+
+
+@dataclass(eq=False, kw_only=True)
+class NearestNeighbours(Lookup):
+    """The mean and spread of the nearest rows' outputs. EU grows with the distance to the `closest` ones."""
+
+    neighbours: Count = 10
+    closest: Count = 2
 
     def _learn(self, fresh: Array, streaming: bool) -> None:
-        self.inputs, self.outputs = self._split(self.reservoir.kept)
+        self.inputs, self.outputs = self._split(self.data.kept)
         self._search: Callable | None = None
-
-    def before_restore(self, parts: dict) -> None:
-        super().before_restore(parts)
-        self._search = None
 
     def _estimate(self, x: Array) -> tuple[Array, Array, Array]:
         self._search = self._search or KDTree(self.inputs, balanced_tree=False).query
@@ -33,22 +40,22 @@ class NearestNeighbours(Baseline):
 
 
 @dataclass(eq=False, kw_only=True)
-class Bins(Baseline):
+class Bins(Lookup):
     """The grid of flags in Section 4 of the CDRM paper, of which only the raised flags are stored.
 
     It predicts the fullest output bin of the query's cell. AU is the spread of that cell's flagged bins, and
-    the doubt is 1 / sqrt(rows in the cell). An empty cell has no data.
+    the epistemic sd is 1 / sqrt(rows in the cell). An empty cell has no data.
 
     Attributes:
         rows_per_cell: Sets the number of bins along each input, which is at least 2.
         output_bins: The number of bins along each output.
     """
 
-    rows_per_cell: float = 16.0
-    output_bins: int = 64
+    rows_per_cell: Positive = 16.0
+    output_bins: Count = 64
 
     def _learn(self, fresh: Array, streaming: bool) -> None:
-        x, y = self._split(self.reservoir.kept)
+        x, y = self._split(self.data.kept)
         self.bins = max(2, round((len(x) / self.rows_per_cell) ** (1 / self.x_size)))
         self.low, self.high = x.min(0), x.max(0)
         self.cells, cell, self.counts = np.unique(self._cells(x), return_inverse=True, return_counts=True)
@@ -73,9 +80,13 @@ class Bins(Baseline):
         cells = self._cells(x)
         slot = np.searchsorted(self.cells, cells).clip(max=len(self.cells) - 1)
         empty = (self.cells[slot] != cells) | ((x < self.low) | (x > self.high)).any(1)
-        prediction, doubt, noise = self.fullest[slot], self.counts[slot, None] ** -0.5, self.spread[slot]
-        prediction[empty], doubt[empty], noise[empty] = np.nan, np.inf, np.nan
-        return prediction, doubt, noise
+        prediction, epistemic_sd, noise = (
+            self.fullest[slot],
+            self.counts[slot, None] ** -0.5,
+            self.spread[slot],
+        )
+        prediction[empty], epistemic_sd[empty], noise[empty] = np.nan, np.inf, np.nan
+        return prediction, epistemic_sd, noise
 
 
 def _bin(values: Array, low: Array, high: Array, bins: int) -> Array:

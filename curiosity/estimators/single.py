@@ -8,6 +8,7 @@ from torch.nn.functional import softplus
 
 from ..cdrm.network import MembershipNetwork
 from ..common.networks import mlp
+from ..common.validation import Count, Positive
 from .base import Trained
 from .committees import MIN_NOISE
 
@@ -16,12 +17,12 @@ from .committees import MIN_NOISE
 class EvidentialRegression(Trained):
     """A normal-inverse-gamma belief (Amini et al., 2020). `penalty` weighs evidence given for errors.
 
-    AU is the width of the predictive Student t and the doubt is 1 / sqrt(nu), as Meinert et al. (2023)
+    AU is the width of the predictive Student t and the epistemic sd is 1 / sqrt(nu), as Meinert et al. (2023)
     advise: the likelihood does not pin down the original paper's two variances.
     """
 
-    hidden: tuple[int, ...] = (128, 128)
-    penalty: float = 0.3
+    hidden: tuple[Count, ...] = (128, 128)
+    penalty: Positive = 0.3
 
     def _network(self) -> nn.Module:
         return mlp([self.x_size, *self.hidden, 4 * self.y_size], self.rng, 0.1)
@@ -47,12 +48,12 @@ class EvidentialRegression(Trained):
 class MixtureDensityNetwork(Trained):
     """A Gaussian mixture fitted by likelihood (Bishop, 1994), on the same network as CDRM.
 
-    It predicts its tallest component. AU is the mixture's spread, and the doubt is the spread of the
+    It predicts its tallest component. AU is the mixture's spread, and the epistemic sd is the spread of the
     components' means (Choi et al., 2018).
     """
 
-    hidden: tuple[int, ...] = (128, 128)
-    components: int = 5
+    hidden: tuple[Count, ...] = (128, 128)
+    components: Count = 5
 
     def _network(self) -> nn.Module:
         sizes = [self.x_size, *self.hidden, self.y_size]

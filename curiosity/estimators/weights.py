@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..common.networks import mlp
+from ..common.networks import mlp, normal, uniform
 
 Layers = list[tuple[Tensor, Tensor]]
 """Each layer's weights `(members, inputs, outputs)` and biases `(members, 1, outputs)`."""
@@ -51,8 +51,8 @@ class Thinned(Independent):
         (weight, bias), *later = self.unpack(self.flat)
         layers = [(weight.expand(count, -1, -1), bias)]
         for weight, bias in later:
-            kept = torch.rand(count, weight.shape[1], 1, generator=generator) >= self.rate
-            layers.append((weight * (kept / (1 - self.rate)), bias))
+            kept = uniform((count, weight.shape[1], 1), generator) >= self.rate
+            layers.append((weight * (kept.float() / (1 - self.rate)), bias))
         return layers
 
 
@@ -64,7 +64,7 @@ class MeanField(Independent):
         self.log_spread = nn.Parameter(torch.full_like(self.flat, spread).log())
 
     def forward(self, count: int, generator: torch.Generator) -> Layers:
-        noise = torch.randn(count, self.flat.shape[1], generator=generator)
+        noise = normal((count, self.flat.shape[1]), generator)
         return self.unpack(self.flat + self.log_spread.exp() * noise)
 
     def divergence(self) -> Tensor:
@@ -82,5 +82,5 @@ class Hyper(Independent):
         self.spread = spread / self.CODE**0.5
 
     def forward(self, count: int, generator: torch.Generator) -> Layers:
-        code = self.spread * torch.randn(count, self.CODE, generator=generator)
-        return self.unpack(torch.cat([torch.ones(count, 1), code], 1) @ self.flat)
+        code = self.spread * normal((count, self.CODE), generator)
+        return self.unpack(torch.cat([code.new_ones(count, 1), code], 1) @ self.flat)

@@ -1,19 +1,20 @@
 """What a feature usually does, so that a masked one still counts when it does what its noise cannot."""
 
-import numba
 import numpy as np
 
 from ..common.arrays import Array
+from ..common.compiled import jit
+from ..common.state import Stateful
 from ..transitions import Transitions
 
 BAND = 7.5
 """A value is a spike beyond this many mean deviations, which are 6 standard ones of normal noise."""
-CREEP = 0.3
-"""A change is a creep below this share of the noise's usual jump."""
+SMALL_CHANGE = 0.3
+"""A change is small below this share of the noise's usual jump."""
 MEMORY = 2000
 
 
-@numba.njit(cache=True, fastmath=True)
+@jit(fastmath=True)
 def _follow(before: Array, after: Array, middle: Array, deviation: Array, rest: Array, moves: Array) -> None:
     for row in range(len(after)):
         for d in range(len(middle)):
@@ -26,8 +27,8 @@ def _follow(before: Array, after: Array, middle: Array, deviation: Array, rest: 
             rest[d] = rest[d] if moved else value
 
 
-@numba.njit(cache=True)
-def _creeps(before: Array, after: Array, limits: Array, rest: Array) -> tuple[Array, bool]:
+@jit()
+def _small_changes(before: Array, after: Array, limits: Array, rest: Array) -> tuple[Array, bool]:
     found = np.zeros(before.shape, np.bool_)
     for row in range(len(before)):
         for d in range(len(limits)):
@@ -39,7 +40,7 @@ def _creeps(before: Array, after: Array, limits: Array, rest: Array) -> tuple[Ar
     return found, bool(found.any())
 
 
-class Habits:
+class FeatureStats(Stateful):
     """Running statistics of each feature.
 
     Attributes:
@@ -47,13 +48,15 @@ class Habits:
         deviation: Their mean distance from that. Spikes would inflate a standard deviation, and hide in it.
         rest: The last value at which it stood still.
         moves: How often it has changed.
-        limits: The largest creep, or 0 if it cannot creep.
+        max_small_change: The largest change that its noise does not make, or 0.
     """
 
+    state_keys = ("middle", "deviation", "rest", "moves", "max_small_change", "seen", "has_small_changes")
+
     def __init__(self, size: int) -> None:
-        self.middle, self.deviation, self.rest, self.moves, self.limits = np.zeros((5, size))
+        self.middle, self.deviation, self.rest, self.moves, self.max_small_change = np.zeros((5, size))
         self.seen = 0
-        self.may_creep = False
+        self.has_small_changes = False
 
     @property
     def reach(self) -> Array:
@@ -65,13 +68,13 @@ class Habits:
         _follow(batch.obs, batch.next_obs, self.middle, self.deviation, self.rest, self.moves)
 
     def set_jumps(self, jumps: Array) -> None:
-        """Takes the usual change of each noise, or 0. One that never rests jitters, and cannot creep."""
-        self.limits = CREEP * jumps * (self.moves < 0.9 * self.seen)
-        self.may_creep = bool(self.limits.any())
+        """Takes the usual change of each noise, or 0. One that never rests has no small changes."""
+        self.max_small_change = SMALL_CHANGE * jumps * (self.moves < 0.9 * self.seen)
+        self.has_small_changes = bool(self.max_small_change.any())
 
-    def creeps(self, batch: Transitions) -> Array | None:
+    def small_changes(self, batch: Transitions) -> Array | None:
         """Which noisy features of each row moved only a little, and not to rest. None if none did."""
-        if not self.may_creep:
+        if not self.has_small_changes:
             return None
-        found, anywhere = _creeps(batch.obs, batch.next_obs, self.limits, self.rest)
+        found, anywhere = _small_changes(batch.obs, batch.next_obs, self.max_small_change, self.rest)
         return found if anywhere else None

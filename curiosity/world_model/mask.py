@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 
 from ..common.arrays import Array
+from ..common.compiled import jit
+from ..common.state import Stateful
 from ..transitions import Transitions
-from .feature_stats import Habits
+from .feature_stats import FeatureStats
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ MEMORY = 2000
 """Evidence fades over this many changes of a feature, or over half of all so far if that is fewer."""
 
 
-@numba.njit(cache=True, fastmath=True)
+@jit(fastmath=True)
 def _accumulate(
     moments: Array,
     changes: Array,
@@ -57,7 +58,7 @@ def _accumulate(
             moments[kind, d, i, j] = kept * moments[kind, d, i, j] + sums[kind, i, j]
 
 
-def _explained(moments: Array) -> Array:
+def _r_squared(moments: Array) -> Array:
     """The share of the change that is foreseen, of what a line through the feature's own value leaves.
 
     The model may foresee it, or the previous change may: a position whose velocity is hidden is no noise.
@@ -73,55 +74,70 @@ def _explained(moments: Array) -> Array:
     return np.where(variance[..., CHANGE] > 0.02 * moments[..., CHANGE, CHANGE], share, 1.0)
 
 
-def _carried_over(moments: Array) -> Array:
+def _autocorrelation(moments: Array) -> Array:
     """The slope of a feature's next value on its present one: 0 if it is drawn afresh."""
     mean = moments[:, ONE] / moments[:, ONE, :1].clip(1e-300)
     centred = moments[:, VALUE] - moments[:, ONE, VALUE, None] * mean
     return 1 + centred[:, CHANGE] / centred[:, VALUE].clip(1e-300)
 
 
-class NoiseMask:
+class NoiseMask(Stateful):
     """Masks a feature when, where its AU is high, the model's mean explains next to nothing of its change.
 
     High AU alone is no proof: what is unlearned or out of sight has it too. An agent farms any leak, so a
-    verdict holds everywhere, save for changes that the noise cannot make: see `Habits`.
+    verdict holds everywhere, save for changes that the noise cannot make: see `FeatureStats`.
 
     Attributes:
         noisy: Which features are noise.
         masked: The same, unless that would leave nothing to explore.
         hidden: What EU leaves out: the masked features, and early on those that look like noise.
         changes: How often each has changed.
-        habits: What is usual for each.
+        stats: What is usual for each.
     """
 
+    state_keys = (
+        "noisy",
+        "masked",
+        "hidden",
+        "changes",
+        "stats",
+        "squares",
+        "failed_tests",
+        "moments",
+        "previous",
+        "origin",
+    )
+
+    UPDATE_EVERY = 1024
+    """The steps between tests, or twice those during the warm-up."""
     EVIDENCE = 80
     """The effective number of changes that a verdict needs."""
-    PROBATION = 6144
-    """For this many steps suspicion is enough to hide a feature: an agent's first updates set its habits."""
-    STRIKES = 8
-    """A suspect is masked after this many reviews at which it was plainly drawn afresh and unexplained."""
+    WARMUP = 6144
+    """For this many steps suspicion hides a feature, as an agent's first updates shape where it goes."""
+    FAILED_TESTS = 8
+    """A suspect is masked after this many tests at which it was plainly drawn afresh and unexplained."""
 
     def __init__(self, names: Sequence[str], protected: Array) -> None:
         self.names, self.protected = tuple(names), protected
         self.noisy, self.masked, self.hidden = np.zeros((3, len(names)), bool)
         self.changes = np.zeros(len(names))
-        self.habits = Habits(len(names))
-        self.squares, self.strikes = np.zeros((2, len(names)))
+        self.stats = FeatureStats(len(names))
+        self.squares, self.failed_tests = np.zeros((2, len(names)))
         self.moments = np.zeros((2, len(names), 5, 5))
-        self.previous = np.zeros((0, len(names)))
+        self.previous = np.zeros((0, len(names)), np.float32)
         self.origin = np.zeros(len(names))  # taken off the values, or a large offset would cost precision
 
     @property
-    def on_probation(self) -> bool:
-        return self.habits.seen < self.PROBATION
+    def warming_up(self) -> bool:
+        return self.stats.seen < self.WARMUP
 
     @property
     def judged(self) -> Array:
         """Which features have the evidence that a verdict needs."""
-        # A few large surprises, such as a first collision, can outweigh all else. They prove nothing.
         return self._evidence() >= self.EVIDENCE
 
     def _evidence(self) -> Array:
+        # A few large surprises, such as a first collision, can outweigh all else. They prove nothing.
         return self.moments[0, :, CHANGE, CHANGE] ** 2 / self.squares.clip(1e-300)
 
     def observe(self, batch: Transitions, expected: Array, aleatoric: Array) -> None:
@@ -132,42 +148,50 @@ class NoiseMask:
             self.previous = np.pad(self.previous, ((0, new_envs), (0, 0)))
         terms = batch.obs - self.origin, batch.next_obs - batch.obs, expected, aleatoric
         _accumulate(self.moments, self.changes, self.squares, self.previous, batch.env, *terms)
-        self.habits.observe(batch)
+        self.stats.observe(batch)
 
-    def review(self) -> bool:
+    def update(self) -> bool:
         """Sets and lifts masks on the evidence so far. Returns whether EU now sees other features."""
-        suspect, noise = (flags & ~self.protected for flags in self._judge())
+        suspect, noise = (flags & ~self.protected for flags in self._test())
         masked = noise & self.changes[~noise].any()
-        hidden = masked | (suspect & self.on_probation & self.changes[~(noise | suspect)].any())
+        hidden = masked | (suspect & self.warming_up & self.changes[~(noise | suspect)].any())
         for feature in np.flatnonzero(masked != self.masked):
             logger.info("%s %s", "masked" if masked[feature] else "unmasked", self.names[feature])
         changed = (noise != self.noisy).any() or (hidden != self.hidden).any()
         self.noisy, self.masked, self.hidden = noise, masked, hidden
         jumps = np.sqrt(self.moments[1, :, CHANGE, CHANGE] / self.moments[1, :, ONE, ONE].clip(1e-300))
-        self.habits.set_jumps(jumps * masked)
+        self.stats.set_jumps(jumps * masked)
         return bool(changed)
 
-    def _judge(self) -> tuple[Array, Array]:
+    def protect(self, protected: Array) -> bool:
+        """Sets the features that are never masked. Returns whether EU now sees other features."""
+        self.protected = protected
+        return bool(((self.noisy | self.hidden) & protected).any()) and self.update()
+
+    def _test(self) -> tuple[Array, Array]:
         """Which features look like noise, and which are."""
-        (overall, when_changed), carried = _explained(self.moments), _carried_over(self.moments[1])
+        (overall, when_changed), autocorrelation = _r_squared(self.moments), _autocorrelation(self.moments[1])
         evidence = self._evidence()
         # A TV that switches on and off is partly foreseen. It shows in that the model knows when the
         # feature will change, but not to what.
-        sureness = self.moments[1, :, ONE, ONE] / self.moments[0, :, ONE, ONE].clip(1e-300)
-        sure = (when_changed < 0.1) & (sureness > 0.68 + 1.5 * when_changed)
-        redrawn, hopeless = carried < 0.25, (overall < 0.004) & (self.changes >= MEMORY)
-        to_mask = (sure & redrawn) | (hopeless & (sure | redrawn))  # any one sign fits the unlearned too
+        au_share_when_changed = self.moments[1, :, ONE, ONE] / self.moments[0, :, ONE, ONE].clip(1e-300)
+        timing_known = (when_changed < 0.1) & (au_share_when_changed > 0.68 + 1.5 * when_changed)
+        uncorrelated, low_r2 = autocorrelation < 0.25, (overall < 0.004) & (self.changes >= MEMORY)
+        # Any one of the three signs fits a feature that is merely unlearned too.
+        to_mask = (timing_known & uncorrelated) | (low_r2 & (timing_known | uncorrelated))
         # A feature of few values, such as a cell of a view, flips: it carries over less than nothing.
-        suspect = (abs(carried) < 0.25) & (when_changed < 0.1) & (evidence >= self.EVIDENCE / 8)
-        self.strikes = suspect * (self.strikes + ((abs(carried) < 0.1) & (when_changed < 0.03)))
-        to_mask |= self.strikes >= self.STRIKES
+        suspect = (abs(autocorrelation) < 0.25) & (when_changed < 0.1) & (evidence >= self.EVIDENCE / 8)
+        self.failed_tests = suspect * (
+            self.failed_tests + ((abs(autocorrelation) < 0.1) & (when_changed < 0.03))
+        )
+        to_mask |= self.failed_tests >= self.FAILED_TESTS
         # Lifting takes clear evidence, or the mask would flicker, and go as soon as the agent left the TV.
         to_lift = (overall > 0.5) | ((when_changed > 0.3) & (overall > 0.04))
         return suspect, np.where(evidence >= self.EVIDENCE, to_mask | (self.noisy & ~to_lift), self.noisy)
 
     def bands(self, centre: Array | float) -> tuple[Array, Array]:
         """The range of each hidden feature's noise, and `centre` twice for the others."""
-        middle, reach = np.where(self.hidden, self.habits.middle, centre), self.hidden * self.habits.reach
+        middle, reach = np.where(self.hidden, self.stats.middle, centre), self.hidden * self.stats.reach
         return middle - reach, middle + reach
 
     def apply(self, features: Array) -> Array:

@@ -7,37 +7,32 @@ from ..cdrm.density import Metric
 from ..common.arrays import Array
 from ..common.reservoir import describe
 from .mask import NoiseMask
+from .settings import WorldModelSettings
 
-STEPS = 0.6
-"""The bandwidth, in short steps..."""
-SPREAD = 0.08
-"""...or in a feature's standard deviations, if that is more."""
-EXTENT = 0.15
-"""Where a step crosses much of the data, as in a grid world, the bandwidth is this share of their extent."""
 MAX_MIXED = 256
-PROJECTED = 16
-"""Many features are counted in this many random dimensions. Each step pays for every one of them."""
 
 
-def choose_metric(obs: Array, action: Array, change: Array, mask: NoiseMask) -> Metric:
+def choose_metric(
+    obs: Array, action: Array, change: Array, mask: NoiseMask, settings: WorldModelSettings
+) -> Metric:
     """A metric over `[obs, action]` rows that leaves out the action and the noise."""
     directions = steered_directions(obs, action, change, mask.noisy)
     unmixed = directions.shape[1] > 0
     clean = ~(mask.noisy if unmixed else mask.hidden)
     both = [np.hstack([part, part @ directions]) if unmixed else part for part in (obs, change)]
     weights, direction_weights = np.split(
-        _weights(both[0], both[1], np.pad(clean, (0, directions.shape[1]), constant_values=True)),
+        _weights(both[0], both[1], np.pad(clean, (0, directions.shape[1]), constant_values=True), settings),
         [len(clean)],
     )
     centre = obs.mean(0)
     low, high = (centre, centre) if unmixed else mask.bands(centre)
-    metric = Metric.weighted(low, high, weights * clean if unmixed else weights, PROJECTED)
+    metric = Metric.weighted(low, high, weights * clean if unmixed else weights, settings.projected)
     matrix = np.hstack([metric.matrix, directions * direction_weights])
     actions = (0, action.shape[1])
     return Metric(np.pad(low, actions), np.pad(high, actions), np.pad(matrix, (actions, (0, 0))))
 
 
-def _weights(obs: Array, change: Array, clean: Array) -> Array:
+def _weights(obs: Array, change: Array, clean: Array, settings: WorldModelSettings) -> Array:
     """One over each feature's bandwidth. A feature is measured in its typical change."""
     spread, (drift, jitter, low, high) = describe(obs)[1], describe(change)
     unit = np.maximum(np.hypot(drift, jitter), np.maximum(-low, high) / 8)
@@ -48,7 +43,8 @@ def _weights(obs: Array, change: Array, clean: Array) -> Array:
     lengths = lengths[lengths > 0.2 * lengths.mean()]  # jitter against a wall is no step
     short_step = np.quantile(lengths, 0.25) if len(lengths) else 1
     extent = np.linalg.norm(spread[clean] / unit[clean]) or np.inf
-    return 1 / np.maximum(min(STEPS * short_step, EXTENT * extent) * unit, SPREAD * spread)
+    bandwidth = min(settings.step_bandwidth * short_step, settings.extent_bandwidth * extent)
+    return 1 / np.maximum(bandwidth * unit, settings.spread_bandwidth * spread)
 
 
 def steered_directions(obs: Array, action: Array, change: Array, among: Array) -> Array:

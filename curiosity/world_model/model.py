@@ -1,55 +1,48 @@
 """An online CDRM of an env's dynamics, and the mask that its AU gives."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from ..cdrm import CDRM
 from ..common.arrays import Array
+from ..common.outliers import glitches
+from ..common.state import Stateful
 from ..encoding.problem import Problem
 from ..transitions import Transitions, side_by_side
+from .episodic_counts import EpisodicCounts
 from .mask import NoiseMask
 from .metric import choose_metric
-from .scoring import Appraisal, appraise
-
-ONLINE: dict[str, Any] = {
-    "joint": False,  # the mask needs AU for each feature
-    "autoregressive": True,
-    "hidden": (64, 64),
-    "bumps": 3,
-    "batch_size": 64,
-    "learning_rate": 3e-3,
-    # The contrastive loss alone would first sharpen the features that stand still, and widen the bumps of
-    # the rest: unlearned features would look like noise for a long time.
-    "min_width": 0.1,
-    "mean_weight": 10.0,
-    "alpha": 0.0,
-    "centres": 8192,
-}
-FOCUS_ROWS = 8192
-"""The metric is chosen on at most this many rows."""
+from .scoring import Scores, score
+from .settings import ONLINE, WorldModelSettings
 
 
-class WorldModel:
+class WorldModel(Stateful):
     """Learns each feature's change from the observation and the action, and finds the noisy features.
+
+    Observations and actions are rows of features, as in `Transitions`.
 
     Args:
         problem: The spaces, the generator and the device.
         masking: Whether noise is left out of EU.
-        **settings: Passed on to `CDRM`.
+        settings: Its tuning constants.
     """
 
-    REVIEW_EVERY = 1024
+    state_keys = ("cdrm", "mask", "steps", "mask_updated_at", "metric_updated_at", "training_due")
 
-    def __init__(self, problem: Problem, masking: bool = True, **settings: Any) -> None:
-        self.problem = problem
-        self.cdrm = CDRM(problem.rng, device=str(problem.device), **ONLINE | settings)
-        self.cdrm.start((problem.obs_size + problem.action_size,), (problem.obs_size,))
-        # Among many features the action would be drowned out, and with it the remote that works a TV.
-        loudness = np.clip(1.5 * (problem.obs_size / problem.action_size) ** 0.5, 1, 8)
-        self.cdrm.emphasis = np.repeat([1, loudness], [problem.obs_size, problem.action_size])
+    def __init__(
+        self, problem: Problem, masking: bool = True, settings: WorldModelSettings | None = None
+    ) -> None:
+        self.problem, self.masking = problem, masking
+        self.settings = chosen = settings or WorldModelSettings()
+        sizes = problem.obs_size, problem.action_size
+        self.cdrm = CDRM(problem.rng, **ONLINE | {"device": str(problem.device)} | chosen.cdrm)
+        self.cdrm.start((sum(sizes),), sizes[:1])
+        gain = np.clip(chosen.action_gain * (sizes[0] / sizes[1]) ** 0.5, 1, chosen.max_action_gain)
+        self.cdrm.input_gain = np.repeat([1, gain], sizes)
         self.mask = NoiseMask(problem.observations.names, problem.protected | (not masking))
-        self.steps = self.reviewed_at = self.focused_at = 0
+        self.steps = self.mask_updated_at = self.metric_updated_at = 0
         self.training_due = 1.0
 
     @property
@@ -74,7 +67,7 @@ class WorldModel:
 
     def expected_change(self, obs: Array, action: Array) -> Array:
         """The mean of each feature's change, `(n, obs_size)`."""
-        return self.cdrm.moments(side_by_side(obs, action))[0]
+        return self.cdrm.head.moments(side_by_side(obs, action))[0]
 
     def sample_change(self, obs: Array, action: Array, rng: np.random.Generator) -> Array:
         """One draw of each row's change, `(n, obs_size)`, and NaN where the model has no data."""
@@ -82,58 +75,91 @@ class WorldModel:
 
     def uncertainty(self, obs: Array, action: Array) -> tuple[Array, Array]:
         """EU `(n,)` over the unmasked features, and AU `(n, obs_size)` of the next observation."""
-        return self.cdrm.uncertainty(side_by_side(obs, action))
+        return self.cdrm.rule.uncertainty(side_by_side(obs, action))
 
-    def assess(self, batch: Transitions) -> Appraisal:
+    def count(self, obs: Array, action: Array) -> Array:
+        """About how many transitions like these it has seen, `(n,)`."""
+        return self.cdrm.density.count(side_by_side(obs, action))
+
+    def assess(self, batch: Transitions) -> Scores:
         """The EU, AU and surprise of each transition."""
-        cdrm, density = self.cdrm, self.cdrm.density
-        rows = batch.obs, batch.action, batch.next_obs, self.reached(batch)
-        summary = cdrm.mean, cdrm.scale, cdrm.summary.network
-        counting = density.metric.arrays, density.cells, density.bandwidth
-        return Appraisal(*appraise(*rows, summary, *counting, cdrm.heeded, self.mask.changes))
+        cdrm, density, chosen = self.cdrm, self.cdrm.density, self.settings
+        rows = batch.obs, batch.action, batch.next_obs, self._reached(batch)
+        summary = cdrm.data.mean, cdrm.data.scale, cdrm.head.summary.network
+        counting = density.metric.arrays, density.cells, (density.bandwidth, density.floor)
+        surprise = self.mask.changes, chosen.min_changes, chosen.surprise_scale
+        return Scores(*score(*rows, summary, *counting, cdrm.rule.output_weights, *surprise))
 
-    def reached(self, batch: Transitions) -> Array:
-        """The next observations to count. A masked feature that crept is lifted out of its noise's band.
+    def episodic_counts(self, n_envs: int, capacity: int, bandwidth: float) -> EpisodicCounts:
+        """A new episodic memory that counts states as EU does, at this share of its bandwidth."""
+        return EpisodicCounts(n_envs, capacity, bandwidth, self.cdrm.density, self._reached)
 
-        It crept if it moved a little where the model's AU for it is low: it is noise elsewhere, not here.
+    def copy_mask(self) -> NoiseMask:
+        """The mask as it stands. Its `apply` holds the noise still."""
+        return deepcopy(self.mask)
+
+    @property
+    def hidden(self) -> Array:
+        """Which features EU leaves out: the masked ones, and early on those that look like noise."""
+        return self.mask.hidden
+
+    def _reached(self, batch: Transitions) -> Array:
+        """The next observations to count.
+
+        A masked feature that moved a little where the model's AU for it is low is noise elsewhere, not here.
+        So it is lifted out of its noise's band.
         """
-        if (crept := self.mask.habits.creeps(batch)) is None:
+        if (small := self.mask.stats.small_changes(batch)) is None:
             return batch.next_obs
-        limits = self.mask.habits.limits
-        crept &= self.cdrm.moments(side_by_side(batch.obs, batch.action))[1] < limits
-        metric = self.cdrm.density.metric
-        return (batch.next_obs + crept * (metric.high - metric.low)[: len(limits)]).astype(np.float32)
+        limits, metric = self.mask.stats.max_small_change, self.cdrm.density.metric
+        small &= self.cdrm.head.moments(side_by_side(batch.obs, batch.action))[1] < limits
+        return (batch.next_obs + small * (metric.high - metric.low)[: len(limits)]).astype(np.float32)
 
     def update(self, batch: Transitions) -> dict[str, float]:
-        """Learns from new transitions, and now and then reviews the mask and the metric."""
+        """Learns from new transitions, and now and then updates the mask and the metric."""
+        if (faulty := glitches(batch, ~self.mask.hidden)).any():
+            # They are counted, so that they grow familiar, but they set no unit and train no network.
+            self.cdrm.density.add(side_by_side(batch.obs, batch.action)[faulty])
+            batch = batch[~faulty]
         x, change = side_by_side(batch.obs, batch.action), batch.next_obs - batch.obs
         if self.steps:
             # Judged before the model trains on them, so that memorised noise cannot pass for signal.
-            self.mask.observe(batch, *self.cdrm.moments(x)[:2])
+            self.mask.observe(batch, *self.cdrm.head.moments(x)[:2])
         self.steps += len(batch)
-        if (remasked := self._review()) or self.steps >= 1.5 * self.focused_at:
-            self._focus(np.hstack([x, change]))
-        if remasked:
-            self.cdrm.density.refine()
+        remasked = self._update_mask()
+        if remasked or self.steps >= self.settings.metric_growth * self.metric_updated_at:
+            self._update_metric(self.cdrm.data.joined(np.hstack([x, change])), remasked)
         rows = self.cdrm.remember(x, change)
-        if (reached := self.reached(batch)) is not batch.next_obs:
+        if (reached := self._reached(batch)) is not batch.next_obs:
             self.cdrm.density.add(side_by_side(reached, batch.action)[(reached != batch.next_obs).any(1)])
-        # A gradient step for every 32 transitions at first, as the mask waits for it, and later every 512.
-        self.training_due += len(batch) / min(max(self.steps / 40, 32), 512)
+        self._train(rows)
+        return self.cdrm.head.losses
+
+    def _train(self, rows: Array) -> None:
+        chosen = self.settings
+        interval = max(self.steps / chosen.train_slowdown, chosen.first_train_every)
+        self.training_due += len(rows) / min(interval, chosen.last_train_every)
         if self.training_due >= 1:
             self.cdrm.train(rows, int(self.training_due))
             self.training_due %= 1
-        return self.cdrm.losses
 
-    def _review(self) -> bool:
-        interval = self.REVIEW_EVERY / 2 if self.mask.on_probation else self.REVIEW_EVERY
-        if self.steps - self.reviewed_at < interval:
+    def _update_mask(self) -> bool:
+        if self.steps - self.mask_updated_at < NoiseMask.UPDATE_EVERY / (2 if self.mask.warming_up else 1):
             return False
-        self.reviewed_at = self.steps
-        return self.mask.review()
+        self.mask_updated_at = self.steps
+        return self.mask.update()
 
-    def _focus(self, fresh: Array) -> None:
-        self.focused_at, size = self.steps, self.problem.obs_size
-        rows = self.cdrm.reservoir.joined(fresh)
-        obs, action, change = np.split(rows[:: len(rows) // FOCUS_ROWS + 1], [size, -size], axis=1)
-        self.cdrm.focus(choose_metric(obs, action, change, self.mask), ~self.mask.hidden)
+    def _update_metric(self, rows: Array, remasked: bool) -> None:
+        self.metric_updated_at, size = self.steps, self.problem.obs_size
+        obs, action, change = np.split(
+            rows[:: len(rows) // self.settings.metric_rows + 1], [size, -size], axis=1
+        )
+        self.cdrm.set_metric(choose_metric(obs, action, change, self.mask, self.settings), ~self.mask.hidden)
+        if remasked:
+            self.cdrm.density.refine()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Features that are protected here are unmasked at once, whatever `state` says of them."""
+        super().load_state_dict(state)
+        if self.mask.protect(self.problem.protected | (not self.masking)):
+            self._update_metric(self.cdrm.data.kept, remasked=True)

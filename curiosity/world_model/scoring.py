@@ -1,27 +1,22 @@
-"""What the world model makes of a transition, in one compiled call.
+"""The EU, AU and surprise of transitions, in one compiled call.
 
 Between an agent's steps caches are cold, and each call costs more than its work.
 """
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from ..cdrm import cells
 from ..cdrm.density import embed
-from ..cdrm.model import KERNEL_FLOOR, from_evidence
 from ..cdrm.summary import moments
+from ..cdrm.uncertainty import from_evidence
 from ..common.arrays import Array
+from ..common.compiled import jit
 from ..transitions import side_by_side
 
-STARTLING = 10.0
-"""The mean squared error, in units of the model's own AU, at which surprise is one half."""
-FAMILIAR = 200
-"""A feature can surprise once it has changed this often. Before that, it may be a TV not yet masked."""
 
-
-class Appraisal(NamedTuple):
+class Scores(NamedTuple):
     """Three figures for each transition.
 
     Attributes:
@@ -35,8 +30,8 @@ class Appraisal(NamedTuple):
     surprise: Array
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def appraise(
+@jit(fastmath=True, error_model="numpy")
+def score(
     obs: Array,
     action: Array,
     next_obs: Array,
@@ -44,15 +39,17 @@ def appraise(
     summary: tuple,
     metric: tuple,
     stores: cells.Stores,
-    bandwidth: float,
-    heeded: Array,
+    kernel: tuple[float, float],
+    output_weights: Array,
     changes: Array,
+    min_changes: int,
+    surprise_scale: float,
 ) -> tuple[Array, Array, Array]:
-    """The fields of `Appraisal`. The density is taken at `reached`."""
+    """The fields of `Scores`. The density is taken at `reached`."""
     expected, aleatoric, peak = moments(side_by_side(obs, action), None, *summary)
-    count = cells.count(embed(side_by_side(reached, action), *metric), *stores, bandwidth, KERNEL_FLOOR)
+    count = cells.count(embed(side_by_side(reached, action), *metric), *stores, *kernel)
     (n, size), (low, high, _), (_, scale, network) = obs.shape, metric, summary
-    scale, min_width, share = scale[-size:], network[-2], heeded.max()
+    scale, min_width, share = scale[-size:], network[-2], output_weights.max()
     overall, surprise = np.empty(n), np.empty(n)
     for row in range(n):
         variance = error = 0.0
@@ -62,8 +59,8 @@ def appraise(
             # A bump into a wall is no event, and nor is what a masked feature does within its noise's band.
             event = (abs(change) > abs(expected[row, d])) & ((value < low[d]) | (value > high[d]))
             squared_error = (change - expected[row, d]) ** 2 / (square + (min_width * scale[d]) ** 2)
-            error += squared_error * (event & (changes[d] > FAMILIAR))
+            error += squared_error * (event & (changes[d] > min_changes))
             variance += square
         overall[row] = np.sqrt(variance / size)
-        surprise[row] = 1 - 1 / (1 + (share * error / STARTLING) ** 2)
-    return from_evidence(count, peak, heeded, 0.0), overall, surprise
+        surprise[row] = 1 - 1 / (1 + (share * error / surprise_scale) ** 2)
+    return from_evidence(count, peak, output_weights, 0.0), overall, surprise

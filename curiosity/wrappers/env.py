@@ -9,7 +9,9 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from ..bonuses.bonus import Bonus
+from ..common.handle import Handle
 from ..core.engine import Curiosity
+from .info import HANDLE, TaskInfo
 from .stack import check_beneath
 
 
@@ -39,22 +41,22 @@ class CuriosityWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(seed=seed, options=options)
         curiosity = self.curiosity
+        curiosity.before_moving()
+        observation, info = self.env.reset(seed=seed, options=options)
         features = curiosity.encode(observation, curiosity.envs)
         curiosity.follow_seed(seed)
-        curiosity.begin(features, curiosity.envs)
+        curiosity.begin_episodes(features, curiosity.envs)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         curiosity, envs = self.curiosity, self.curiosity.envs
-        actions = curiosity.encode_actions(action, envs)
+        actions = curiosity.begin_step(action)
         observation, task_reward, terminated, truncated, info = self.env.step(action)
-        rewards, figures = curiosity.step(actions, curiosity.encode(observation, envs), task_reward)
+        rewards, metrics = curiosity.step(actions, curiosity.encode(observation, envs), task_reward)
         if terminated or truncated:
-            figures = figures | curiosity.end(envs)
-        info = info.copy()
-        for key, values in figures.items():
+            metrics = metrics | curiosity.end_episodes(envs)
+        info = {**info, HANDLE: Handle(curiosity)}
+        for key, values in metrics.items():
             info[key] = values.item()
-        curiosity.receipt = info["intrinsic_reward"]
-        return observation, rewards.item(), terminated, truncated, info
+        return observation, rewards.item(), terminated, truncated, TaskInfo(info, curiosity.task_return(0))

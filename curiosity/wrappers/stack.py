@@ -2,6 +2,9 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
+from itertools import takewhile
 from typing import Any
 
 import gymnasium as gym
@@ -48,3 +51,16 @@ def check_beneath(env: Any, interface: type) -> None:
                 f"the right order is NormalizeObservation({wrapper}(env))",
                 stacklevel=3,
             )
+
+
+def check_above(env: Any) -> None:
+    """Refuses a stack in which a wrapper outside the bonus gives every small reward the same size."""
+    if find_curiosity(env) is None:
+        return
+    for layer in takewhile(lambda layer: "curiosity" not in vars(layer), layers(env)):
+        with suppress(AttributeError):  # it may need an env that has been reset
+            if isinstance(layer, gym.RewardWrapper) and copy(layer).reward(1e-3) == copy(layer).reward(2e-3):
+                name = type(layer).__name__
+                raise ValueError(
+                    f"{name} would erase the size of the bonus; use CuriosityWrapper({name}(env))"
+                )

@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+import torch
+from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from ..common.arrays import Array
-from ..core.engine import Curiosity, Figures
-from .restarts import like, step_with_restarts
+from ..core.engine import Curiosity, Metrics
+from .restarts import Restarts, like
 from .stack import check_beneath
 
 
@@ -25,48 +27,70 @@ class VectorCuriosity(VectorWrapper):
         )
         # The attribute comes first: vector envs of one env class may share one metadata dict.
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-        self._same_step = AutoresetMode(mode or AutoresetMode.NEXT_STEP) is AutoresetMode.SAME_STEP
+        same_step = AutoresetMode(mode or AutoresetMode.NEXT_STEP) is AutoresetMode.SAME_STEP
+        self._restarts = Restarts(env, self.curiosity) if same_step else None
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        mask = (options or {}).get("reset_mask", slice(None))  # the env removes it from `options`
-        observations, info = self.env.reset(seed=seed, options=options)
         curiosity = self.curiosity
-        features = curiosity.encode(observations, curiosity.envs)
+        mask = _to_numpy((options or {}).get("reset_mask", True))  # the env removes it from `options`
+        curiosity.before_moving()
+        observations, info = self.env.reset(seed=seed, options=options)
+        features = curiosity.encode(_to_numpy(observations), curiosity.envs)
         curiosity.follow_seed(None if seed is None else np.ravel(seed)[0])
-        curiosity.begin(features[mask], curiosity.envs[mask])
+        mask = mask | (features != curiosity.tracker.episodes.current).any(axis=1)  # some envs ignore it
+        curiosity.begin_episodes(features[mask], curiosity.envs[mask])
         return observations, info
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
-        curiosity, envs = self.curiosity, self.curiosity.envs
-        encoded = curiosity.encode_actions(actions, envs)
+        curiosity = self.curiosity
+        encoded = curiosity.begin_step(_to_numpy(actions))
         observations, task_rewards, terminated, truncated, info = self.env.step(actions)
-        ended = (terminated | truncated).nonzero()[0]
-        if self._same_step and len(ended):
-            finals = [info["final_obs"][env] if "final_obs" in info else None for env in ended]
-            rewards, figures, returns = step_with_restarts(
-                curiosity, encoded, observations, task_rewards, ended, finals
-            )
+        seen, task = _to_numpy(observations), _to_numpy(task_rewards)
+        ended = _to_numpy(terminated | truncated).nonzero()[0]
+        if self._restarts and len(ended):
+            final, space = info.get("final_obs"), self.single_observation_space
+            finals = [None if final is None else _to_numpy(_row(final, env, space)) for env in ended]
+            rewards, metrics, returns = self._restarts.step(encoded, seen, task, ended, finals)
         else:
-            rewards, figures = curiosity.step(encoded, curiosity.encode(observations, envs), task_rewards)
-            returns = curiosity.end(ended) if len(ended) else {}
-        return (
-            observations,
-            like(task_rewards, rewards),
-            terminated,
-            truncated,
-            self._tell(info, figures, returns, ended),
-        )
+            rewards, metrics = curiosity.step(encoded, curiosity.encode(seen, curiosity.envs), task)
+            returns = curiosity.end_episodes(ended) if len(ended) else {}
+        total: Any = like(task, rewards)
+        if task is not task_rewards:
+            total = torch.as_tensor(total, device=task_rewards.device)
+        return observations, total, terminated, truncated, self._with_metrics(info, metrics, returns, ended)
 
-    def _tell(self, info: dict[str, Any], figures: Figures, returns: Figures, ended: Array) -> dict[str, Any]:
-        """A copy of `info` with each figure and its mask. The bonus's own are valid only where it scored."""
-        info, paid = info.copy(), self.curiosity.paid
-        masks = np.zeros((len(figures) + len(returns), self.num_envs), bool)
+    def _with_metrics(
+        self, info: dict[str, Any], metrics: Metrics, returns: Metrics, ended: Array
+    ) -> dict[str, Any]:
+        """A copy of `info` with each metric and its mask. The bonus's own are valid only where it scored."""
+        info, last_step = info.copy(), self.curiosity.last_step
+        masks = np.zeros((len(metrics) + len(returns), self.num_envs), bool)
         masks[:2] = True
-        if paid is not None:
-            masks[2 : len(figures), paid.batch.env] = True
-        for (key, values), mask in zip(figures.items(), masks, strict=False):
+        if last_step is not None:
+            masks[2 : len(metrics), last_step.batch.env] = True
+        for (key, values), mask in zip(metrics.items(), masks, strict=False):
             info[key], info[f"_{key}"] = values, mask
-        for (key, values), mask in zip(returns.items(), masks[len(figures) :], strict=True):
+        for (key, values), mask in zip(returns.items(), masks[len(metrics) :], strict=True):
             info[key], info[f"_{key}"] = np.zeros(self.num_envs), mask
             info[key][ended], mask[ended] = values, True
         return info
+
+
+def _to_numpy(values: Any) -> Any:
+    """A simulator's tensors as arrays, at any depth of dicts and tuples."""
+    if isinstance(values, np.ndarray):
+        return values
+    if isinstance(values, dict):
+        return {key: _to_numpy(part) for key, part in values.items()}
+    if isinstance(values, tuple):
+        return tuple(map(_to_numpy, values))
+    return values.numpy(force=True) if torch.is_tensor(values) else values
+
+
+def _row(batch: Any, env: int, space: spaces.Space) -> Any:
+    """One env's value, from one for each env, or from a batch whose parts have one each."""
+    if isinstance(space, spaces.Dict) and isinstance(batch, dict):
+        return {key: _row(batch[key], env, part) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple) and isinstance(batch, tuple):
+        return tuple(_row(values, env, part) for values, part in zip(batch, space.spaces, strict=True))
+    return batch[env]

@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from ...common.arrays import Array
+from ...common.validation import Positive
 from ...transitions import Transitions
 from .dynamics import ForwardBonus, gaussian, gaussian_loss
 
@@ -18,7 +19,9 @@ class AMA(ForwardBonus):
         penalty: On the log variance. The variance settles at the mean squared error over `penalty`.
     """
 
-    penalty: float = 0.1
+    state_keys = ("model",)
+
+    penalty: Positive = 0.1
 
     def build(self) -> None:
         self.model = self.network(self.input_size, 2 * self.problem.obs_size)

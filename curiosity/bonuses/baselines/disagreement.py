@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from ...common.arrays import Array
+from ...common.validation import Count
 from ...transitions import Transitions
 from ..base import NetworkBonus
 
@@ -19,7 +20,9 @@ class Disagreement(NetworkBonus):
         members: The ensemble's size. Each member learns from its own resample of each batch.
     """
 
-    members: int = 5
+    state_keys = ("encoder", "ensemble")
+
+    members: Count = 5
 
     def build(self) -> None:
         self.encoder = self.new_encoder()

@@ -1,6 +1,7 @@
 """Bases for bonuses that model the dynamics: backwards to the action, or forwards to the change."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ class InverseBonus(NetworkBonus):
 
     Its score is 1, for subclasses whose whole reward is episodic.
     """
+
+    state_keys: ClassVar[tuple[str, ...]] = ("encoder", "inverse")
 
     def build(self) -> None:
         self.encoder = self.new_encoder()
@@ -44,6 +47,8 @@ class InverseBonus(NetworkBonus):
 @dataclass(eq=False, kw_only=True)
 class ForwardBonus(NetworkBonus):
     """Predicts each feature's change, in standard deviations of that change."""
+
+    state_keys: ClassVar[tuple[str, ...]] = ("changes",)
 
     def setup(self, problem: Problem) -> None:
         self.changes = Moments(problem.obs_size)

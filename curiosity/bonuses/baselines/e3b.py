@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from ...common.arrays import Array
-from ..base import scatter_kinks
-from ..episodic.memory import Episode
+from ...common.compiled import jit
+from ...common.validation import Count, Positive
+from ..base import spread_biases
+from ..episodic.memory import EpisodicMemory
 from .dynamics import InverseBonus
 
 
-@numba.njit(cache=True, fastmath=True)
-def _widen(points: Array, envs: Array, lengths: Array, inverses: Array, ridge: float) -> Array:
+@jit(fastmath=True)
+def _elliptical_bonus(points: Array, envs: Array, lengths: Array, inverses: Array, ridge: float) -> Array:
     size = points.shape[1]
     bonuses, direction = np.zeros(len(envs)), np.empty(size)
     for row, env in enumerate(envs):
@@ -33,8 +34,10 @@ def _widen(points: Array, envs: Array, lengths: Array, inverses: Array, ridge: f
     return bonuses
 
 
-class Ellipse(Episode):
+class EpisodicCovariance(EpisodicMemory):
     """The inverse covariance of each episode's embeddings."""
+
+    state_keys = ("inverses",)
 
     def __init__(self, n_envs: int, embed: Callable[[Array], Array], size: int, ridge: float) -> None:
         super().__init__(n_envs)
@@ -42,7 +45,7 @@ class Ellipse(Episode):
         self.inverses = np.zeros((n_envs, size, size))
 
     def add(self, obs: Array, envs: Array) -> Array:
-        return _widen(self.embed(obs), envs, self.lengths, self.inverses, self.ridge)
+        return _elliptical_bonus(self.embed(obs), envs, self.lengths, self.inverses, self.ridge)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -53,14 +56,14 @@ class E3B(InverseBonus):
         ridge: Keeps C invertible.
     """
 
-    hidden: int = 256
-    latent: int = 64
-    learning_rate: float = 1e-4  # C sums embeddings from all of an episode, so phi must move slowly
-    ridge: float = 0.1
+    hidden: Count = 256
+    latent: Count = 64
+    learning_rate: Positive = 1e-4  # C sums embeddings from all of an episode, so phi must move slowly
+    ridge: Positive = 0.1
 
     def build(self) -> None:
         super().build()
-        scatter_kinks(self.encoder)
+        spread_biases(self.encoder)
 
-    def episodic(self, n_envs: int) -> Ellipse:
-        return Ellipse(n_envs, self.embed, self.latent, self.ridge)
+    def episodic(self, n_envs: int) -> EpisodicCovariance:
+        return EpisodicCovariance(n_envs, self.embed, self.latent, self.ridge)

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from ...common.arrays import Array
+from ...common.validation import Positive
 from ...transitions import Transitions
 from ..base import squared_error
 from .dynamics import InverseBonus
@@ -20,7 +21,9 @@ class ICM(InverseBonus):
         forward_weight: Of the forward loss, against 1 for the inverse loss.
     """
 
-    forward_weight: float = 0.25
+    state_keys = ("model",)
+
+    forward_weight: Positive = 0.25
 
     def build(self) -> None:
         super().build()

@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from ...common.arrays import Array
+from ...common.validation import Count
 from ...transitions import Transitions
 from .dynamics import ForwardBonus, gaussian, gaussian_loss
 
@@ -18,7 +19,9 @@ class InformationGain(ForwardBonus):
         members: The ensemble's size. Each member learns from its own resample of each batch.
     """
 
-    members: int = 5
+    state_keys = ("ensemble",)
+
+    members: Count = 5
 
     def build(self) -> None:
         self.ensemble = self.new_ensemble(self.input_size, 2 * self.problem.obs_size, self.members)

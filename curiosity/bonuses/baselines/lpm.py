@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from ...common.arrays import Array
+from ...common.validation import Count
 from ...transitions import Transitions
 from ..base import squared_error
 from .dynamics import ForwardBonus
@@ -19,7 +20,9 @@ class LPM(ForwardBonus):
     The window is the paper's queue of errors: the bonus is 0 until it is full.
     """
 
-    memory: int = 2048
+    state_keys = ("model", "error_model", "queue")
+
+    memory: Count = 2048
 
     def build(self) -> None:
         self.model = self.network(self.input_size, self.problem.obs_size)

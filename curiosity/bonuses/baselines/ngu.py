@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ...common.arrays import Array
 from ...common.moments import Moments
+from ...common.validation import Positive
 from ...transitions import Transitions
 from .pseudo_counts import PseudoCounts
 from .rnd import RND
@@ -20,7 +21,9 @@ class NGU(PseudoCounts, RND):
         limit: The most that the lifelong factor can be.
     """
 
-    limit: float = 5.0
+    state_keys = ("errors",)
+
+    limit: Positive = 5.0
 
     def build(self) -> None:
         PseudoCounts.build(self)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...common.arrays import Array
+from ...common.validation import Positive
 from ...transitions import Transitions
 from ..episodic.memory import Counts
 from .rnd import RND
@@ -24,12 +25,12 @@ class NovelD(RND):
         resolution: The width of a counted cell, in standard deviations of each feature.
     """
 
-    learning_rate: float = 1e-3
-    alpha: float = 0.5
-    resolution: float = 0.1
+    learning_rate: Positive = 1e-3
+    alpha: Positive = 0.5
+    resolution: Positive = 0.1
 
     def build(self) -> None:
-        # A rise in novelty gains nothing from RND's scattered kinks and fast learning.
+        # A rise in novelty gains nothing from RND's spread biases and fast learning.
         self.target, self.predictor = self.new_encoder(), self.new_encoder()
 
     def score(self, batch: Transitions) -> Array:

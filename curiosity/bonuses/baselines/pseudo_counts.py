@@ -1,12 +1,15 @@
 """Episodic pseudo-counts: the episodic half of Badia et al. (2020), Never give up."""
 
 from dataclasses import dataclass
+from typing import Any
 
-import numba
 import numpy as np
 
 from ...common.arrays import Array
-from ..episodic.memory import Episode
+from ...common.compiled import jit
+from ...common.state import filled, state_of
+from ...common.validation import Count, Positive
+from ..episodic.memory import EpisodicMemory
 from ..episodic.neighbours import nearest
 from .dynamics import InverseBonus
 
@@ -14,36 +17,46 @@ CLUSTER = 0.008
 FLOOR = 0.001
 
 
-@numba.njit(cache=True)
-def _rarity(
-    points: Array, envs: Array, lengths: Array, trails: Array, totals: Array, k: int, epsilon: float
+@jit()
+def _inverse_root_count(
+    points: Array, envs: Array, lengths: Array, embeddings: Array, totals: Array, k: int, epsilon: float
 ) -> Array:
-    capacity = trails.shape[2]
+    capacity = embeddings.shape[2]
     distances = np.full((len(envs), k), np.inf)
     for row, env in enumerate(envs):
-        least = nearest(points[row], trails[env], min(lengths[env], capacity), k)
+        least = nearest(points[row], embeddings[env], min(lengths[env], capacity), k)
         distances[row, : len(least)] = least
         totals[0] += least.sum()
         totals[1] += len(least)
-        trails[env, :, lengths[env] % capacity] = points[row]
+        embeddings[env, :, lengths[env] % capacity] = points[row]
     typical = totals[0] / totals[1] if totals[0] else 1.0
     kernels = epsilon / (np.maximum(distances / typical - CLUSTER, 0) + epsilon)
     return 1 / (np.sqrt(kernels.sum(axis=1)) + FLOOR)
 
 
-class Trail(Episode):
-    """The embeddings of the last `CAPACITY` observations of each episode."""
+class EpisodicEmbeddings(EpisodicMemory):
+    """The embeddings of the last observations of each episode."""
 
-    CAPACITY = 1024
+    state_keys = ("totals",)
 
     def __init__(self, n_envs: int, bonus: "PseudoCounts") -> None:
         super().__init__(n_envs)
         self.embed, self.k, self.epsilon = bonus.embed, bonus.k, bonus.epsilon
-        self.trails = np.zeros((n_envs, bonus.latent, self.CAPACITY), np.float32)
+        self.embeddings = np.zeros((n_envs, bonus.latent, bonus.episode_memory), np.float32)
         self.totals = np.zeros(2)  # the sum and the number of all squared distances to neighbours
 
     def add(self, obs: Array, envs: Array) -> Array:
-        return _rarity(self.embed(obs), envs, self.lengths, self.trails, self.totals, self.k, self.epsilon)
+        return _inverse_root_count(
+            self.embed(obs), envs, self.lengths, self.embeddings, self.totals, self.k, self.epsilon
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        rows = self.embeddings.mT
+        return super().state_dict() | {"embeddings": state_of(rows[filled(rows, self.lengths)])}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.embeddings.mT[filled(self.embeddings.mT, self.lengths)] = state["embeddings"].numpy()
 
 
 @dataclass(eq=False, kw_only=True)
@@ -55,10 +68,12 @@ class PseudoCounts(InverseBonus):
     Args:
         k: The number of neighbours.
         epsilon: The kernel's width.
+        episode_memory: How many of an episode's last embeddings are kept. Each step scans them all.
     """
 
-    k: int = 10
-    epsilon: float = 1e-4
+    k: Count = 10
+    epsilon: Positive = 1e-4
+    episode_memory: Count = 1024
 
-    def episodic(self, n_envs: int) -> Trail:
-        return Trail(n_envs, self)
+    def episodic(self, n_envs: int) -> EpisodicEmbeddings:
+        return EpisodicEmbeddings(n_envs, self)

@@ -3,18 +3,21 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
-import numba
 import numpy as np
 
 from ...common.arrays import Array
+from ...common.compiled import jit
 from ...common.moments import Moments
+from ...common.state import state_of
+from ...common.validation import Count
 from ...transitions import Transitions
 from ..base import WindowBonus
 from ..episodic.neighbours import nearest
 
 
-@numba.njit(cache=True)
+@jit()
 def _kth_distance(points: Array, columns: Array, size: int, k: int) -> Array:
     distances = np.zeros(len(points))
     for row in range(len(points) if size else 0):
@@ -30,8 +33,10 @@ class RE3(WindowBonus):
         k: Which neighbour. While fewer are stored, it is the farthest.
     """
 
-    memory: int = 8192
-    k: int = 5
+    state_keys = ("encoder", "scale")
+
+    memory: Count = 8192
+    k: Count = 5
 
     def build(self) -> None:
         self.encoder = self.new_encoder()
@@ -53,6 +58,12 @@ class RE3(WindowBonus):
         return rows
 
     def update(self, batch: Transitions) -> Mapping[str, float]:
-        self.observations.update(batch.next_obs)
-        self.remember(batch[-self.memory :])
+        self.take_in(batch)
         return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"columns": state_of(self.columns[:, : len(self.window)])}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.columns[:, : len(self.window)] = state["columns"].numpy()[:, : len(self.window)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...common.arrays import Array
+from ...common.validation import Positive
 from ...transitions import Transitions
 from ..episodic.memory import Counts
 from .icm import ICM
@@ -23,7 +24,7 @@ class RIDE(ICM):
         resolution: The width of a counted cell, in standard deviations of each feature.
     """
 
-    resolution: float = 0.5
+    resolution: Positive = 0.5
 
     def score(self, batch: Transitions) -> Array:
         step = self.embed(batch.next_obs) - self.embed(batch.obs)

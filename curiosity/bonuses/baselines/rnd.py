@@ -1,23 +1,27 @@
 """RND: Burda et al. (2019), Exploration by random network distillation."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from ...common.arrays import Array
+from ...common.validation import Positive
 from ...transitions import Transitions
-from ..base import NetworkBonus, scatter_kinks, squared_error
+from ..base import NetworkBonus, spread_biases, squared_error
 
 
 @dataclass(eq=False, kw_only=True)
 class RND(NetworkBonus):
     """mean (f(s') - g(s'))^2: the error of a network f that learns to copy a frozen random network g."""
 
-    learning_rate: float = 1e-2  # a slow f errs by how it started, more than by where it has not been
+    state_keys: ClassVar[tuple[str, ...]] = ("target", "predictor")
+
+    learning_rate: Positive = 1e-2  # a slow f errs by how it started, more than by where it has not been
 
     def build(self) -> None:
-        self.target, self.predictor = scatter_kinks(self.new_encoder()), scatter_kinks(self.new_encoder())
+        self.target, self.predictor = spread_biases(self.new_encoder()), spread_biases(self.new_encoder())
 
     def error(self, obs: Array) -> Array:
         x = self.observations.standardize(obs)

@@ -1,17 +1,21 @@
 """Memories of each env's current episode."""
 
 from abc import ABC, abstractmethod
+from typing import Any, ClassVar
 
-import numba
 import numpy as np
 
 from ...common.arrays import Array
+from ...common.compiled import jit
 from ...common.moments import Moments
+from ...common.state import Stateful, filled, state_of
 from ...transitions import Transitions
 
 
-class Episode(ABC):
+class EpisodicMemory(Stateful, ABC):
     """Shows a subclass every observation of an episode once, the first one included."""
+
+    state_keys: ClassVar[tuple[str, ...]] = ("lengths",)
 
     def __init__(self, n_envs: int) -> None:
         self.lengths = np.zeros(n_envs, np.int64)
@@ -34,7 +38,7 @@ class Episode(ABC):
         self.lengths[envs] = 0
 
 
-@numba.njit(cache=True)
+@jit()
 def _count(obs: Array, envs: Array, lengths: Array, keys: Array, grids: Array, grid: Array) -> Array:
     counts = np.ones(len(envs))
     for row, env in enumerate(envs):
@@ -54,12 +58,14 @@ def _count(obs: Array, envs: Array, lengths: Array, keys: Array, grids: Array, g
     return counts
 
 
-class Counts(Episode):
+class Counts(EpisodicMemory):
     """How often this episode has been in the cell of each observation, this visit included.
 
     Cells are `resolution` standard deviations wide, as those stood when the episode began. Counting starts
     again when they are first known, and after `CAPACITY` observations.
     """
+
+    state_keys = ("grids", "scaled")
 
     CAPACITY = 2048
 
@@ -78,3 +84,10 @@ class Counts(Episode):
     def add(self, obs: Array, envs: Array) -> Array:
         grid = self.observations.precision / self.resolution
         return _count(obs, envs, self.lengths, self.keys, self.grids, grid)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"keys": state_of(self.keys[filled(self.keys, self.lengths)])}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.keys[filled(self.keys, self.lengths)] = state["keys"].numpy()

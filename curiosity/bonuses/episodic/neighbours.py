@@ -1,13 +1,13 @@
 """Nearest neighbours among stored embeddings."""
 
-import numba
 import numpy as np
 
 from ...cdrm.cells import squared_distances
 from ...common.arrays import Array
+from ...common.compiled import jit
 
 
-@numba.njit(cache=True)
+@jit()
 def nearest(point: Array, columns: Array, size: int, k: int) -> Array:
     """The least `min(k, size)` squared distances from `point` to the first `size` columns, rising."""
     distances = np.empty(size, np.float32)

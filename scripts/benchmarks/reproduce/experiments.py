@@ -143,7 +143,7 @@ class Experiments:
             figures["noise valid"] = float(valid[room.y != 0].mean())
             yield Record({"variant": name}, seed, figures | levels | fit.times)
             if name == "default":
-                ungated = fit.model.moments(room.queries)[1][:, 0]
+                ungated = fit.model.head.moments(room.queries)[1][:, 0]
                 yield Record({"variant": "no gate"}, seed, detection("AU", room.noisy, ungated))
 
 

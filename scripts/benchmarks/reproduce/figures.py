@@ -33,7 +33,7 @@ def draw_toy(data: Dataset, model: CDRM, path: Path) -> None:
     figure.colorbar(image, label="φ")
     membership.set_title("Landscape, where there is data")
 
-    mean = model.moments(data.queries)[0][:, 0]
+    mean = model.head.moments(data.queries)[0][:, 0]
     band = mean - estimate.aleatoric, mean + estimate.aleatoric
     answer.fill_between(x, *band, color=MODEL, alpha=0.2, linewidth=0, label="mean ± AU")
     answer.plot(x, model.modes(x).value, ".", markersize=1, color=DATA)[0].set_label("other modes")

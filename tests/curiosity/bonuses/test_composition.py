@@ -1,5 +1,7 @@
 """Building bonuses from names and formulas, combining them, and masking them."""
 
+from copy import deepcopy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from streams import build, pay, rows, walk
 
 from curiogym.curiosity import Bonus, CuriosityWrapper, Masked, Product, Sum, make_bonus
 from curiogym.curiosity.bonuses import E3B, RE3, RND, CDRMBonus
-from curiogym.curiosity.common import state
+from curiogym.curiosity.common import attributes
 
 
 class Feature(Bonus):
@@ -45,11 +47,11 @@ def test_a_class_is_found_by_its_path():
     [
         ("RND", {}, "did you mean 'rnd'"),
         ("icm + pseudocounts", {}, "did you mean 'pseudo_counts'"),
-        ("rnd +", {}, "unknown bonus ''"),
+        ("rnd +", {}, "a sum of products"),
         ("rnd", {"learningrate": 1}, "did you mean 'learning_rate'"),
-        ("rnd", {"learning_rate": "fast"}, "learning_rate must be a positive number, got 'fast'"),
-        ("re3", {"k": 0}, "k must be a positive integer, got 0"),
-        ("re3", {"k": 2.5}, "k must be a positive integer"),
+        ("rnd", {"learning_rate": "fast"}, "learning_rate must be a valid number, got 'fast'"),
+        ("re3", {"k": 0}, "k must be greater than or equal to 1, got 0"),
+        ("re3", {"k": 2.5}, "k must be a valid integer"),
         ("rnd + re3", {"k": 3}, "unknown part of the formula 'k'"),
         ("estimator", {"estimator": "ensembel"}, "did you mean 'ensemble'"),
         (RND(), {"hidden": 8}, "already built"),
@@ -150,6 +152,10 @@ class ManualWorld:
 
     def __init__(self):
         self.mask = self.Mask()
+        self.hidden = self.mask.hidden
+
+    def copy_mask(self):
+        return deepcopy(self.mask)
 
     def update(self, batch):
         return {}
@@ -196,7 +202,7 @@ def test_an_episodic_memory_follows_the_mask_on_and_off():
 def test_a_checkpoint_holds_an_active_mask():
     original, copy = trained("ngu", True), build("ngu", 3, mask=True, seed=1)
     assert original.mask.masked.tolist() == [False, True, True]
-    state.restore(copy, state.snapshot(original))
+    attributes.restore(copy, attributes.snapshot(original))
     batch = with_tv(np.random.default_rng(1), 256)
     assert original.update(batch) == copy.update(batch)
     np.testing.assert_array_equal(original.score(batch), copy.score(batch))

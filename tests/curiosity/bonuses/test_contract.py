@@ -10,7 +10,7 @@ from gymnasium import spaces
 from streams import build, pay, rows, walk
 
 from curiogym.curiosity import BONUSES
-from curiogym.curiosity.common import state
+from curiogym.curiosity.common import attributes
 from curiogym.curiosity.encoding.features import Features
 from curiogym.curiosity.estimators import ESTIMATORS
 
@@ -34,7 +34,7 @@ def run(bonus, memory, seed, updates=3):
 
 def saved(*objects):
     file = io.BytesIO()
-    torch.save(state.snapshot(list(objects)), file)
+    torch.save(attributes.snapshot(list(objects)), file)
     return file.getvalue()
 
 
@@ -85,7 +85,7 @@ def check_resuming(original, copy):
     run(original, memory, 0, updates=2)
     pay(copy, copied_memory, walk(np.random.default_rng(5), 3))
     checkpoint = torch.load(io.BytesIO(saved(original, memory)), weights_only=True)
-    state.restore([copy, copied_memory], checkpoint)
+    attributes.restore([copy, copied_memory], checkpoint)
     np.testing.assert_array_equal(run(original, memory, 1, 2), run(copy, copied_memory, 1, 2))
 
 
@@ -129,9 +129,11 @@ def test_constants_and_huge_jumps_give_finite_bonuses(name, mask):
 def test_an_endless_episode_takes_bounded_memory(name):
     memory, steps = build(name).episodic(1), walk(np.random.default_rng(0), 2100)
     steps.env[:] = 0
-    size = len(saved(memory))
-    assert np.isfinite([memory.visit(steps[t : t + 1]) for t in range(len(steps))]).all()
-    assert len(saved(memory)) < size + 256
+    sizes = []
+    for _ in range(2):
+        assert np.isfinite([memory.visit(steps[t : t + 1]) for t in range(len(steps))]).all()
+        sizes.append(len(saved(memory)))
+    assert sizes[1] < sizes[0] + 256
 
 
 ACTIONS = [

@@ -275,5 +275,5 @@ def test_lifelong_bonuses_fall_where_they_trained_and_stay_higher_elsewhere(name
 
 @pytest.mark.parametrize("name", ["disagreement", "information_gain"])
 def test_an_ensemble_of_one_is_refused_as_it_could_only_pay_zero(name):
-    with pytest.raises(ValueError, match="members must be at least 2, got 1"):
+    with pytest.raises(ValueError, match="members must be greater than or equal to 2, got 1"):
         build(name, members=1)

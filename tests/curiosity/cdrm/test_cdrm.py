@@ -10,7 +10,7 @@ from curiogym.curiosity import CDRM
 from curiogym.curiosity.cdrm import Langevin
 from curiogym.curiosity.cdrm.encoder import ImageEncoder
 from curiogym.curiosity.cdrm.langevin import find_modes
-from curiogym.curiosity.cdrm.network import Bumps
+from curiogym.curiosity.cdrm.network import GaussianMixture
 from curiogym.envs.datasets import TOY_NOISE, paper_room, toy
 
 SMALL = {"hidden": (32, 32), "fit_steps": 500}
@@ -24,7 +24,7 @@ def line():
 
 def bumps(weights, centres, widths):
     weight, centre, width = (torch.tensor(values).float() for values in (weights, centres, widths))
-    return Bumps(weight.log().view(-1, 1, 1), centre.view(-1, 1, 1, 1), width.view(-1, 1, 1, 1))
+    return GaussianMixture(weight.log().view(-1, 1, 1), centre.view(-1, 1, 1, 1), width.view(-1, 1, 1, 1))
 
 
 def test_the_toy_problem(line):
@@ -181,13 +181,13 @@ def test_the_encoder_knows_its_size(shape):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"preset": "fast"}, "preset must be one of default, paper"),
+        ({"preset": "fast"}, "unknown preset 'fast'; .*choose from default, paper"),
         ({"alpha": 1}, "alpha must be"),
         ({"bumps": 0}, "bumps must be"),
         ({"learning_rate": np.nan}, "learning_rate must be"),
         ({"head": "mlp"}, "needs nce=False"),
         ({"negatives": Langevin(1, 0.5, 0)}, "noise above 0"),
-        ({"inference": {"steps": 0, "step_size": 1, "noise": 0}}, "steps must be"),
+        ({"inference": {"steps": 0, "step_size": 1, "noise": 0}}, "inference.steps must be"),
     ],
 )
 def test_bad_settings_are_named(settings, message):

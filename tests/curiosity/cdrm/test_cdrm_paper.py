@@ -25,7 +25,7 @@ def standard(values, data):
 
 
 def phi(model, x, y):
-    return model.network.layers(torch.stack([x, y]))[0].sigmoid().clamp(1e-6, 1 - 1e-6)
+    return model.head.network.layers(torch.stack([x, y]))[0].sigmoid().clamp(1e-6, 1 - 1e-6)
 
 
 def chains(model, x):
@@ -67,8 +67,10 @@ def test_the_loss_and_its_gradient(model):
     negatives = [phi(model, x, torch.tensor(candidate)) for candidate, _ in chains(model, x)[-1]]
     expected = -torch.log(phi(model, x, y) + 1e-6) - torch.log(1 - torch.stack(negatives) + 1e-6).mean()
     generator = torch.Generator().manual_seed(0)
-    loss, _ = plain_loss(model.network(x.view(1, 1)), y.view(1, 1, 1), CHAINS, generator)
-    ours, theirs = (torch.autograd.grad(each, list(model.network.parameters())) for each in (loss, expected))
+    loss, _ = plain_loss(model.head.network(x.view(1, 1)), y.view(1, 1, 1), CHAINS, generator)
+    ours, theirs = (
+        torch.autograd.grad(each, list(model.head.network.parameters())) for each in (loss, expected)
+    )
     torch.testing.assert_close((loss, ours), (expected, theirs), atol=1e-3, rtol=1e-3)
 
 

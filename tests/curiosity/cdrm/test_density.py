@@ -34,16 +34,16 @@ def test_cells_merge_and_count_as_a_scan_of_all_centres_does(width):
         else:
             centres.append(row)
             weights.append(1)
-    density = Density(width, 4096)
+    density = Density(width, 4096, floor=0.1)
     for batch in np.split(x, 30):
         density.add(batch)
     assert density.size > 64
-    np.testing.assert_array_equal(density.rows[: density.size], centres)
+    np.testing.assert_array_equal(density.rows[: density.size], np.float32(centres))
     np.testing.assert_array_equal(density.weights, weights)
     queries = x[::30] + rng.normal(0, 0.3, (100, width))
     distances = cdist(queries, centres)
     kernel = (1 + distances**2 / 8) ** -4
-    np.testing.assert_allclose(density.count(queries, 0.1), (kernel * (kernel > 0.1)) @ weights, rtol=1e-4)
+    np.testing.assert_allclose(density.count(queries), (kernel * (kernel > 0.1)) @ weights, rtol=1e-4)
     reach = np.median(distances.min(1))
     np.testing.assert_array_equal(density.covers(queries, reach), distances.min(1) <= reach)
 
@@ -65,7 +65,7 @@ def test_a_new_metric_applies_to_old_rows():
     density, query = Density(2, 8), np.array([[0.0, 50.0]])
     density.add(np.zeros((3, 2)))
     assert density.count(query) < 1e-6
-    density.focus(Metric.weighted(np.zeros(2), np.zeros(2), np.array([1.0, 0.0])))
+    density.set_metric(Metric.weighted(np.zeros(2), np.zeros(2), np.array([1.0, 0.0])))
     assert density.count(query) == pytest.approx(3)
 
 
@@ -108,6 +108,6 @@ def test_refining_undoes_the_coarsening_that_noise_caused():
     rng, density = np.random.default_rng(0), Density(3, 64)
     density.add(np.column_stack([5.0 * rng.integers(2, size=2000), rng.uniform(-9, 9, (2000, 2))]))
     assert density.bandwidth > 2
-    density.focus(Metric.weighted(np.zeros(3), np.zeros(3), np.array([1.0, 0, 0])))
+    density.set_metric(Metric.weighted(np.zeros(3), np.zeros(3), np.array([1.0, 0, 0])))
     density.refine()
     assert (density.bandwidth, density.size, density.weights.sum()) == (1, 2, 2000)

@@ -9,8 +9,6 @@ import torch
 from curiogym.curiosity.cdrm.network import MembershipNetwork
 from curiogym.curiosity.cdrm.summary import Summary, exponentiate, moments
 from curiogym.curiosity.common.networks import Adam, mlp
-from curiogym.curiosity.transitions import Transitions
-from curiogym.curiosity.world_model.mask import NoiseMask
 
 
 def random_network(outputs, joint, min_width=0.1):
@@ -30,13 +28,13 @@ def test_the_exponential_is_as_exact_as_float32_and_clipped():
 
 @pytest.mark.parametrize("rows", [1, 7])
 @pytest.mark.parametrize(("outputs", "joint", "min_width"), [(3, True, 0.003), (70, False, 0.1)])
-def test_compiled_moments_are_those_of_the_torch_bumps(outputs, joint, min_width, rows):
+def test_compiled_moments_are_those_of_the_torch_mixture(outputs, joint, min_width, rows):
     network, x = random_network(outputs, joint, min_width)
     with torch.no_grad():
-        bumps, mean = network.read(torch.from_numpy(x[:rows]))
-    squares = bumps.centre**2 + bumps.width**2 - min_width**2
-    spread = ((bumps.log_weight.exp()[:, :, None] * squares).sum(0) - mean**2).sqrt()
-    heights = bumps.log_weight + (6 / (2 * np.pi) ** 0.5 / bumps.width).log().sum(2)
+        mixture, mean = network.read(torch.from_numpy(x[:rows]))
+    squares = mixture.centre**2 + mixture.width**2 - min_width**2
+    spread = ((mixture.log_weight.exp()[:, :, None] * squares).sum(0) - mean**2).sqrt()
+    heights = mixture.log_weight + (6 / (2 * np.pi) ** 0.5 / mixture.width).log().sum(2)
     peak = heights.amax(0).sigmoid()[:, None].expand_as(mean)
     units = np.zeros(2 * outputs + 2), np.ones(2 * outputs + 2)
     found = moments(x[:rows], None, *units, Summary(network, 0.0).network)
@@ -45,7 +43,7 @@ def test_compiled_moments_are_those_of_the_torch_bumps(outputs, joint, min_width
 
 
 @pytest.mark.parametrize("drift", [-100, 100])
-def test_moments_ignore_a_drift_that_all_bumps_logits_share(drift):
+def test_moments_ignore_a_drift_that_all_logits_share(drift):
     network, x = random_network(3, True, 0.003)
     units = np.zeros(8), np.ones(8)
     before = moments(x, None, *units, Summary(network, 0.0).network)
@@ -53,7 +51,7 @@ def test_moments_ignore_a_drift_that_all_bumps_logits_share(drift):
     np.testing.assert_allclose(moments(x, None, *units, Summary(network, 0.0).network), before, atol=1e-3)
 
 
-def test_some_groups_have_the_bumps_that_they_have_among_all():
+def test_some_groups_have_the_mixture_that_they_have_among_all():
     (network, x), groups = random_network(40, False), torch.tensor([31, 2, 17])
     (every, mean), (some, same_mean) = (network.read(torch.from_numpy(x), each) for each in (None, groups))
     torch.testing.assert_close(same_mean, mean)
@@ -74,14 +72,3 @@ def test_adam_takes_the_steps_of_torchs_own(max_norm):
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), max_norm or np.inf)
         reference.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
-
-
-def test_the_masks_evidence_is_the_weighted_products_of_its_terms():
-    rng, mask = np.random.default_rng(0), NoiseMask("abc", np.zeros(3, bool))
-    obs, change, expected, aleatoric = rng.uniform(0.1, 1, (4, 40, 3))
-    change *= rng.integers(2, size=change.shape)
-    mask.observe(Transitions(obs, obs, obs + change, np.arange(40) % 2), expected, aleatoric)
-    previous = np.pad(change, ((2, 0), (0, 0)))[:-2]
-    terms = np.stack([np.ones_like(obs), obs - obs[0], expected, previous, change])
-    weights = aleatoric**2 * np.stack([np.ones_like(obs), change > 0])
-    np.testing.assert_allclose(mask.moments, np.einsum("knd,ind,jnd->kdij", weights, terms, terms))

@@ -1,8 +1,11 @@
 import collections
+import json
 import os
+import re
 import subprocess
 import sys
 import threading
+import zipfile
 
 import gymnasium as gym
 import numpy as np
@@ -10,11 +13,11 @@ import pytest
 import torch
 from scripted import RAW, Const, Counter, Sampler, Tiring, digest, drive, learned, vec
 from stable_baselines3.common.env_util import make_vec_env
+from stored.cases import Grid
 from support import VECTOR, image
 
 from curiogym.curiosity import BONUSES, Bonus, VecCuriosity
-from curiogym.curiosity.common import state
-from curiogym.curiosity.core import checkpoint
+from curiogym.curiosity.common import attributes
 
 QUICK = {"warmup": 8, "update_every": 16}
 
@@ -102,21 +105,27 @@ def test_loading_leaves_nothing_of_the_state_before(bonus, saved_at, loaded_at, 
     assert np.array_equal(*(drive(venv, 30) for venv in runs))
 
 
-def test_a_new_process_pays_the_same_with_the_mask_in_force(path):
+@pytest.mark.parametrize("cpu", [None, pytest.param("generic", marks=pytest.mark.slow)])
+def test_a_new_process_pays_the_same_with_the_mask_in_force(path, cpu):
+    """To within rounding: compiled sums run in an order that depends on the CPU and on what was cached."""
     recipe = "VecCuriosity(make_vec_env('curiogym/Room-v0', 16, env_kwargs={'tv': 'static'}))"
     imports = "import curiogym.envs; from curiogym.curiosity import VecCuriosity; from scripted import drive"
     imports += "; from stable_baselines3.common.env_util import make_vec_env"
     go_on = "venv.seed(1); venv.reset(); paid = drive(venv, 40)"
     here = {}
     exec(f"{imports}; venv = {recipe}; venv.seed(0); venv.reset(); drive(venv, 200)", here)
-    assert here["venv"].curiosity.bonus.world.mask.masked.any()
+    assert here["venv"].curiosity.bonus.world.masked.any()
     here["venv"].curiosity.save(path)
     exec(go_on, here)
     code = f"{imports}; venv = {recipe}; venv.curiosity.load({str(path)!r}); {go_on}; print(paid.tolist())"
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
+    if cpu:
+        environment |= {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": "", "ATEN_CPU_CAPABILITY": "default"}
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
-    assert printed.strip() == str(here["paid"].tolist())
-    assert torch.load(path, weights_only=True)["version"] == checkpoint.FORMAT_VERSION
+    errors = abs(np.array(json.loads(printed)) - here["paid"]) / here["venv"].curiosity.weight
+    assert np.median(errors) < 1e-3
+    assert np.quantile(errors, 0.98) < 1e-2
+    assert torch.load(path, weights_only=True)["version"] == 2
 
 
 @pytest.mark.parametrize("frozen", [False, True])
@@ -125,7 +134,7 @@ def test_it_loads_with_another_number_of_envs_and_when_frozen(n_envs, frozen, pa
     original, other = cartpoles(steps=27, seed=0), cartpoles(n_envs, frozen=frozen)
     original.curiosity.save(path)
     other.curiosity.load(path)
-    batch = original.curiosity.paid.batch
+    batch = original.curiosity.last_step.batch
     assert np.array_equal(*(venv.curiosity.rescore(batch, np.ones(2)) for venv in (original, other)))
     assert (drive(other, 20) != 1).all()
     assert other.curiosity.steps == 54 + (0 if frozen else 20 * n_envs)
@@ -157,7 +166,8 @@ def test_a_saved_episode_goes_on_only_if_the_env_is_not_elsewhere(reset, pair, p
 
 def flip_a_byte(path):
     data = bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 1
+    with zipfile.ZipFile(path) as file:
+        data[data.index(max(map(file.read, file.namelist()), key=len))] ^= 1
     path.write_bytes(data)
 
 
@@ -175,17 +185,21 @@ def rewrite(path, **changes):
         ({}, lambda path: rewrite(path, extra=Const()), "damaged"),
         ({}, lambda path: rewrite(path, version=99), "format version 99"),
         ({"ignore": [0]}, None, "3 features from obs.1.*not for.*4 features"),
-        ({"bonus": "rnd"}, None, "its bonus is a RND, but here that is a ICM"),
-        ({"mask": True}, None, "another bonus, mask"),
-        ({"bonus_kwargs": {"hidden": 8}}, None, "another bonus, mask or bonus_kwargs"),
+        ({"bonus": "rnd"}, None, "it holds a RND where this has a ICM"),
+        ({"mask": True}, None, "it holds a Masked"),
+        ({"bonus_kwargs": {"latent": 8}}, None, "it has latent=8 where this has 16"),
+        ({"weight": abs}, None, "pass it again as weight="),
     ],
 )
 def test_a_failed_load_says_why_and_changes_nothing(saved_with, spoil, message, path):
-    cartpoles(steps=9, **{"bonus": "icm"} | saved_with).curiosity.save(path)
+    cartpoles(steps=9, **{"bonus": "icm", "bonus_kwargs": {"latent": 16}} | saved_with).curiosity.save(path)
     if spoil:
         spoil(path)
-    bonus = BONUSES["icm"]()
-    venv, twin = cartpoles(steps=11, bonus=bonus, seed=0), cartpoles(steps=11, bonus="icm", seed=0)
+    bonus = BONUSES["icm"](latent=16)
+    venv, twin = (
+        cartpoles(steps=11, bonus=bonus, seed=0),
+        cartpoles(steps=11, bonus=BONUSES["icm"](latent=16), seed=0),
+    )
     before = digest(venv.curiosity)
     with pytest.raises(ValueError, match=message):
         venv.curiosity.load(path)
@@ -228,4 +242,70 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
 @pytest.mark.parametrize("value", [threading.Lock(), {frozenset(): 1}, np.array([None])])
 def test_state_that_cannot_be_saved_is_refused(value):
     with pytest.raises(TypeError):
-        state.snapshot([value])
+        attributes.snapshot([value])
+
+
+def test_settings_come_from_the_file_unless_they_were_given(path):
+    saved = {"weight": 0.5, "decay_steps": 100, "task_weight": 0, "normalize": False, "update_every": 4}
+    cartpoles(steps=10, bonus="rnd", bonus_kwargs={"hidden": 8}, **saved).curiosity.save(path)
+    plain, own = (
+        VecCuriosity(make_vec_env("CartPole-v1"), bonus="rnd", **given) for given in ({}, {"weight": 2})
+    )
+    for env in plain, own:
+        env.curiosity.load(path)
+    assert {name: getattr(plain.curiosity.settings, name) for name in saved} == saved
+    assert (plain.curiosity.weight, own.curiosity.weight) == pytest.approx((0.4, 1.6))
+    assert plain.curiosity.bonus.hidden == 8
+
+
+def test_a_users_bonus_is_not_given_other_settings_in_silence(path):
+    cartpoles(bonus=Const, bonus_kwargs={"value": 2}).curiosity.save(path)
+    with pytest.raises(ValueError, match="it has value=2 where this has 3"):
+        cartpoles(bonus=Const, bonus_kwargs={"value": 3}).curiosity.load(path)
+
+
+@pytest.mark.parametrize(
+    ("saved", "given", "masked"),
+    [
+        ({}, {}, True),
+        ({}, {"mask": False}, False),
+        ({}, {"never_mask": 2}, False),
+        ({"mask": False}, {}, False),
+        ({"never_mask": 2}, {}, False),
+        ({"bonus": "rnd", "mask": True}, {"bonus": "rnd", "mask": True, "never_mask": 2}, False),
+    ],
+)
+def test_mask_settings_hold_at_once_and_from_then_on(saved, given, masked, path):
+    def grids(steps, settings):
+        (env := VecCuriosity(make_vec_env(Grid, 16, seed=0), seed=0, **settings)).reset()
+        drive(env, steps)
+        return env
+
+    (trained := grids(160, saved)).curiosity.save(path)
+    assert trained.curiosity.bonus.world.masked[2] == (not saved or "bonus" in saved)
+    (env := grids(0, given)).curiosity.load(path)
+    assert env.curiosity.bonus.world.masked[2] == masked
+    drive(env, 128)
+    assert env.curiosity.bonus.world.masked[2] == masked
+
+
+@pytest.mark.parametrize("bonus", ["cdrm", "ngu", "ride", "re3"])
+def test_a_checkpoint_holds_what_was_learned_and_no_empty_room(bonus, path):
+    """1,024 transitions of CartPole are 40 kB. The room that is kept for 512 envs is 8 MB or more."""
+    cartpoles(512, steps=2, bonus=bonus).curiosity.save(path)
+    assert path.stat().st_size < 700_000
+
+
+@pytest.mark.parametrize("bonus", ["cdrm", "ngu + ride", "e3b * re3"])
+def test_a_checkpoint_names_no_private_class(bonus, path):
+    cartpoles(steps=20, bonus=bonus, mask=True).curiosity.save(path)
+    assert not re.search(rb"Density|Moments|Episodic|Adam|NoiseMask|Reservoir|Buffer", path.read_bytes())
+
+
+def test_a_missing_key_is_an_error_and_no_silent_default(path):
+    (env := cartpoles(steps=20)).curiosity.save(path)
+    saved = torch.load(path)
+    saved["bonus"]["world"]["renamed"] = saved["bonus"]["world"].pop("steps")
+    torch.save(saved, path)
+    with pytest.raises(ValueError, match="steps"):
+        env.curiosity.load(path)

@@ -136,12 +136,12 @@ def test_the_scale_does_not_depend_on_the_order_of_the_envs():
 def test_listeners_hear_each_step_and_time_is_counted():
     venv, heard = started(Counter(), Counter(), bonus=Reached, **RAW), []
     before = digest(venv.curiosity)
-    venv.curiosity.listeners.append(lambda batch, figures: heard.append((batch, figures)))
+    venv.curiosity.listeners.append(lambda batch, metrics: heard.append((batch, metrics)))
     venv.curiosity.seconds = 0.0
     assert digest(venv.curiosity) == before
     paid = drive(venv, 4)
     assert [batch.next_obs[0, 0] for batch, _ in heard] == [1, 2, 3, 1]
-    assert np.array_equal([figures["intrinsic_reward"] for _, figures in heard], paid)
+    assert np.array_equal([metrics["intrinsic_reward"] for _, metrics in heard], paid)
     assert venv.curiosity.seconds > 0
 
 
@@ -276,15 +276,14 @@ def test_constants_and_jumps_give_finite_bonuses_to_one_env(bonus):
         assert np.isfinite(drive(started(Script(script), bonus=bonus, warmup=0, update_every=16), 70)).all()
 
 
-def test_an_episode_that_never_ends_keeps_its_bonus_finite_and_its_state_bounded(tmp_path):
+def test_an_episode_that_never_ends_keeps_its_bonus_finite_and_its_memory_bounded():
     venv, sizes = started(Script(lambda t: [t, t % 7]), seed=0), []
     for _ in range(2):
         paid = drive(venv, 1536)
-        venv.curiosity.save(tmp_path / "state")
-        sizes.append((tmp_path / "state").stat().st_size)
+        sizes.append(len(venv.curiosity.state_dict()["tracker"]["memory"]["rows"]))
     assert np.isfinite(paid).all()
     assert paid.any()
-    assert sizes[1] < 1.01 * sizes[0]
+    assert sizes == [512, 512]
 
 
 NOISES = {

@@ -89,10 +89,10 @@ def test_features_are_what_gymnasium_flattens(name):
 def test_discrete_values_count_from_their_start():
     curiosity = Curiosity(Discrete(19, start=2), Discrete(3, start=-1), 1, bonus=Const)
     assert curiosity.encode(20, curiosity.envs).argmax() == 18
-    assert curiosity.encode_actions(-1, curiosity.envs).argmax() == 0
+    assert curiosity.encoder.encode_actions(-1, curiosity.envs).argmax() == 0
     for action in (2, -2, 0.5, np.nan):
         with pytest.raises(ValueError, match=r"action does not fit Discrete\(3, start=-1\)"):
-            curiosity.encode_actions(action, curiosity.envs)
+            curiosity.encoder.encode_actions(action, curiosity.envs)
 
 
 @given(

@@ -8,7 +8,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 
 from curiogym.curiosity import CDRM, ESTIMATORS
-from curiogym.curiosity.common import state
+from curiogym.curiosity.common import attributes
 from curiogym.curiosity.estimators import (
     BayesianNetwork,
     Bins,
@@ -112,7 +112,7 @@ def test_restoring_leaves_a_shared_generator_as_it_was_saved():
 
     saved = owner()
     saved["model"].fit(*rows())
-    restored = state.restore(owner(), state.snapshot(saved))
+    restored = attributes.restore(owner(), attributes.snapshot(saved))
     assert restored["model"].rng is restored["rng"]
     assert restored["rng"].random() == saved["rng"].random()
 
@@ -172,9 +172,9 @@ def test_bad_queries_and_settings_are_named():
         Bins().predict([1])
     with pytest.raises(ValueError, match=r"shape \(3,\), but the model was fitted on \(2,\)"):
         Bins().fit(*rows()).predict(np.zeros((1, 3)))
-    with pytest.raises(ValueError, match="members must be a whole number"):
+    with pytest.raises(ValueError, match="members must be greater than or equal to 1"):
         DeepEnsemble(members=0)
-    with pytest.raises(ValueError, match="rate must be below 1"):
+    with pytest.raises(ValueError, match="rate must be less than 1"):
         MCDropout(rate=1.0)
 
 
@@ -187,9 +187,9 @@ def test_the_gaussian_process_matches_scikit_learn():
         RBF(lengths * x.std(0)), alpha=noise, optimizer=None, normalize_y=True
     )
     mean, spread = reference.fit(x - x.mean(0), y[:, 0]).predict(queries - x.mean(0), return_std=True)
-    estimate, doubt = model.predict(queries), spread / y[:, 0].std()
+    estimate, sd = model.predict(queries), spread / y[:, 0].std()
     np.testing.assert_allclose(estimate.prediction, mean.clip(y[:, 0].min(), y[:, 0].max()), atol=1e-4)
-    np.testing.assert_allclose(estimate.epistemic, doubt / (1 + doubt), atol=1e-4)
+    np.testing.assert_allclose(estimate.epistemic, sd / (1 + sd), atol=1e-4)
 
 
 def test_neighbours_match_a_full_search():

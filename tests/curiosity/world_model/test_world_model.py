@@ -1,4 +1,6 @@
+import functools
 import logging
+from copy import deepcopy
 
 import gymnasium as gym
 import numpy as np
@@ -30,9 +32,9 @@ def wander(env_id, steps=8192, settings=None, **env_kwargs):
 class Stream:
     """A walk on a line in feature 0, and whatever `second(rng, values)` makes of feature 1."""
 
-    def __init__(self, second, unit=1.0, offset=0.0):
+    def __init__(self, second, unit=1.0, offset=0.0, seed=0):
         observations, actions = Features(spaces.Box(-np.inf, np.inf, (2,))), Features(spaces.Discrete(2))
-        self.rng, self.second, self.unit, self.offset = np.random.default_rng(0), second, unit, offset
+        self.rng, self.second, self.unit, self.offset = np.random.default_rng(seed), second, unit, offset
         self.world = WorldModel(
             Problem(observations, actions, np.zeros(2, bool), self.rng, torch.device("cpu"))
         )
@@ -55,17 +57,27 @@ def white(rng, values):
     return rng.normal(0, 0.5, len(values))
 
 
+@functools.cache
+def _trained_once():
+    return Stream(white).run()
+
+
+def noisy_line():
+    """A model of the walk beside white noise."""
+    return deepcopy(_trained_once())
+
+
 def epistemic(world, *rows):
     return world.uncertainty(np.float32(rows), np.tile(np.float32([1, 0]), (len(rows), 1)))[0]
 
 
 @pytest.mark.parametrize("tv", ["region", "remote", "flash", "static", "two-mode", "drift"])
 def test_every_channel_of_a_tv_is_masked_and_the_position_is_not(tv):
-    assert wander("curiogym/Maze-v0", tv=tv).mask.masked.tolist() == [False] * 2 + [True] * 8
+    assert wander("curiogym/Maze-v0", tv=tv).masked.tolist() == [False] * 2 + [True] * 8
 
 
 def test_a_tv_whose_mean_shows_that_it_is_on_is_masked():
-    assert wander("curiogym/Room-v0").mask.masked.tolist() == [False, False, True]
+    assert wander("curiogym/Room-v0").masked.tolist() == [False, False, True]
 
 
 @pytest.mark.parametrize(
@@ -81,24 +93,24 @@ def test_a_tv_whose_mean_shows_that_it_is_on_is_masked():
     ],
 )
 def test_nothing_is_masked_without_noise_that_teaches_nothing(env_id, env_kwargs):
-    assert not wander(env_id, **env_kwargs).mask.masked.any()
+    assert not wander(env_id, **env_kwargs).masked.any()
 
 
 def test_a_protected_feature_is_never_masked():
     world = wander("curiogym/Maze-v0", 4096, {"never_mask": [2]}, tv="static")
-    assert world.mask.masked.tolist() == [False] * 3 + [True] * 7
+    assert world.masked.tolist() == [False] * 3 + [True] * 7
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-6, 0), (1e4, -3e6)])
 def test_au_is_the_noises_deviation_in_any_units(unit, offset):
     world = Stream(white, unit, offset).run()
     aleatoric = world.uncertainty(np.float32([[offset, offset]]), np.float32([[1, 0]]))[1][0] / unit
-    assert world.mask.masked.tolist() == [False, True]
+    assert world.masked.tolist() == [False, True]
     assert aleatoric == pytest.approx([0, 0.5], abs=0.1)
 
 
 def test_a_coin_is_masked():
-    assert Stream(lambda rng, values: rng.integers(2, size=len(values))).run().mask.masked[1]
+    assert Stream(lambda rng, values: rng.integers(2, size=len(values))).run().masked[1]
 
 
 def test_a_position_with_a_hidden_velocity_is_not_masked():
@@ -108,20 +120,20 @@ def test_a_position_with_a_hidden_velocity_is_not_masked():
         velocity[:] = 0.9 * velocity + rng.normal(0, 0.01, ENVS)
         return values + velocity
 
-    assert not Stream(coast).run().mask.masked.any()
+    assert not Stream(coast).run().masked.any()
 
 
 def test_a_mask_is_logged_by_name_and_lifts_when_the_noise_becomes_predictable(caplog):
     caplog.set_level(logging.INFO)
     stream = Stream(white)
-    assert stream.run().mask.masked[1]
+    assert stream.run().masked[1]
     stream.second = lambda rng, values: 1 - 2 * values.clip(-0.99, 0.99) ** 2
-    assert not stream.run(12_288).mask.masked[1]
+    assert not stream.run(12_288).masked[1]
     assert caplog.messages == ["masked obs[1]", "unmasked obs[1]"]
 
 
 def test_eu_ignores_masked_noise_but_not_a_spike_or_a_new_place():
-    usual, rare_noise, spike, elsewhere = epistemic(Stream(white).run(), [0, 0], [0, 2], [0, 20], [3, 0])
+    usual, rare_noise, spike, elsewhere = epistemic(noisy_line(), [0, 0], [0, 2], [0, 20], [3, 0])
     assert usual < 0.1
     assert rare_noise == pytest.approx(usual, rel=0.05)
     assert spike == elsewhere == 1
@@ -144,11 +156,11 @@ def test_a_sensors_spikes_do_not_widen_its_band():
 
     world = Stream(sensor).run(12_288)
     low, high = world.mask.bands(0.0)
-    assert world.mask.masked[1]
+    assert world.masked[1]
     assert low[1] < -0.05 < 0.05 < high[1] < 0.5
 
 
-def test_a_masked_feature_counts_where_it_creeps_and_its_au_is_low():
+def test_a_masked_feature_counts_where_it_moves_a_little_and_its_au_is_low():
     def left_tv(rng, values):
         return rng.uniform(-1, 1, len(values)) * (stream.state[:, 0] < 0)
 
@@ -157,9 +169,9 @@ def test_a_masked_feature_counts_where_it_creeps_and_its_au_is_low():
     before = np.float32([[0.5, 0], [0.5, 0], [0.5, 0], [-0.5, 0], [-0.5, 0]])
     after = before + np.float32([[0, 0], [0, 0.1], [0, 0.9], [0, 0], [0, 0.1]])
     batch = Transitions(before, np.tile(np.float32([1, 0]), (5, 1)), after, np.arange(5))
-    still, crept, jumped, still_at_tv, small_draw_at_tv = world.assess(batch)[0]
-    assert world.mask.masked[1]
-    assert crept == 1
+    still, counted, jumped, still_at_tv, small_draw_at_tv = world.assess(batch)[0]
+    assert world.masked[1]
+    assert counted == 1
     assert jumped == pytest.approx(still, rel=0.2)
     assert small_draw_at_tv == pytest.approx(still_at_tv, rel=0.2)
     world.update(batch[np.ones(100, int)])
@@ -167,16 +179,16 @@ def test_a_masked_feature_counts_where_it_creeps_and_its_au_is_low():
 
 
 @pytest.mark.parametrize("tv", ["region", "remote", "flash", "static", "drift"])
-def test_a_tv_of_one_channel_hardly_ever_creeps(tv):
+def test_a_tv_of_one_channel_hardly_ever_counts(tv):
     env = VecCuriosity(DummyVecEnv([lambda: gym.make("curiogym/Room-v0", tv=tv)] * ENVS), seed=0)
     env.seed(0)
     env.reset()
-    world, crept, rng = env.curiosity.bonus.world, [], np.random.default_rng(0)
-    env.curiosity.listeners.append(lambda batch, _: crept.extend(world.reached(batch)[:, 2] > 4))
+    world, counted, rng = env.curiosity.bonus.world, [], np.random.default_rng(0)
+    env.curiosity.listeners.append(lambda batch, _: counted.extend(world._reached(batch)[:, 2] > 4))
     for _ in range(12_288 // ENVS):
         env.step(rng.integers(env.action_space.n, size=ENVS))
-    assert world.mask.masked[2]
-    assert np.mean(crept) < 0.002
+    assert world.masked[2]
+    assert np.mean(counted) < 0.002
 
 
 def test_noise_is_hidden_on_suspicion_before_there_is_evidence_to_mask_it():
@@ -190,8 +202,8 @@ def test_noise_is_hidden_on_suspicion_before_there_is_evidence_to_mask_it():
 @pytest.mark.parametrize(("carried", "masked"), [(0.0, True), (0.6, False)])
 def test_a_feature_that_carries_its_value_over_needs_more_evidence(carried, masked):
     stream = Stream(lambda rng, values: carried * values + white(rng, values))
-    assert stream.run(1792).mask.masked[1] == masked
-    assert stream.run(8192).mask.masked[1]
+    assert stream.run(1792).masked[1] == masked
+    assert stream.run(8192).masked[1]
 
 
 @pytest.mark.parametrize(("carried", "masked"), [(0.0, True), (0.6, False)])
@@ -202,7 +214,7 @@ def test_noise_met_late_is_masked_though_the_model_never_learns_when_it_changes(
     stream = Stream(lambda rng, values: values)
     stream.run(8192)
     stream.second = now_and_then
-    assert stream.run(16_384).mask.masked.tolist() == [False, masked]
+    assert stream.run(16_384).masked.tolist() == [False, masked]
 
 
 def right_from_the_middle(*changes):
@@ -213,26 +225,56 @@ def right_from_the_middle(*changes):
 
 
 def test_events_surprise_but_noise_and_a_blocked_move_do_not():
-    world = Stream(white).run()
+    world = noisy_line()
     batch = right_from_the_middle([0.05, 0], [0.05, 2], [0, 0], [0.5, 0], [0.05, 20])
     usual, rare_noise, blocked, leap, spike = world.assess(batch).surprise
     assert max(usual, rare_noise, blocked) < 0.01
     assert min(leap, spike) > 0.95
 
 
-def test_surprise_follows_its_formula_and_eu_the_models_own():
-    world, batch = Stream(white).run(), right_from_the_middle([0.07, 0], [0.09, 0], [0.12, 0])
-    expected, aleatoric, _ = world.cdrm.moments(np.hstack([batch.obs, batch.action]))
-    width = np.hypot(aleatoric[:, 0], 0.1 * world.cdrm.scale[-2])
-    error = ((batch.next_obs[:, 0] - expected[:, 0]) / width) ** 2
-    np.testing.assert_allclose(world.assess(batch).surprise, error**2 / (error**2 + 100), rtol=1e-4)
-    still = world.assess(right_from_the_middle([0, 0]))
-    epistemic, aleatoric = world.uncertainty(batch.obs[:1], batch.action[:1])
-    np.testing.assert_allclose(still[:2], [epistemic, np.sqrt(np.mean(aleatoric**2, axis=1))], rtol=1e-5)
+def test_surprise_and_eu_of_a_model_that_is_set_by_hand():
+    world = noisy_line()
+    head, data = world.cdrm.head, world.cdrm.data
+    data.mean[:], data.scale[:] = 0, 1
+    for weight in head.network.parameters():
+        weight.data.zero_()
+    # Every change is now N(0, 1.1^2 - 0.1^2), as three components of weight 1/3 and width 0.1 + exp(0).
+    batch = right_from_the_middle([0, 0], [11, 0], [1.1 * 10**0.5, 0])
+    scores = world.assess(batch)
+    assert scores.aleatoric == pytest.approx(1.2**0.5, rel=1e-5)
+    # Squared errors of 0, 100 and 10 widths give 0, 100^2 / (100^2 + 10^2) and a half.
+    assert scores.surprise == pytest.approx([0, 100 / 101, 0.5], rel=1e-4)
+    odds, count = 6 / (2 * np.pi) ** 0.5 / 1.1 / 3, world.count(batch.next_obs, batch.action)
+    assert count[0] > 100
+    assert scores.epistemic == pytest.approx([(1 + count[0] * odds / (1 + odds)) ** -0.5, 1, 1], rel=1e-4)
+
+
+@pytest.mark.parametrize("size", [1e3, 1e4, -1e8])
+def test_a_faulty_sensor_neither_blinds_the_counts_nor_gets_its_feature_masked(size):
+    class Faulty(Stream):
+        error = 0
+
+        def step(self):
+            batch = super().step()
+            batch.obs[:, 0] += self.error
+            self.error = size * (self.rng.random(ENVS) < 0.002)
+            batch.next_obs[:, 0] += self.error
+            return batch
+
+    world = Faulty(white).run(12_288)
+    usual, elsewhere = epistemic(world, [0, 0], [1.5, 0])
+    assert world.masked.tolist() == [False, True]
+    assert usual < 0.1
+    assert elsewhere == 1
+
+
+def test_over_many_seeds_the_mask_finds_the_noise_and_spares_the_signal():
+    verdicts = [Stream(white, seed=seed).run(2048).masked.tolist() for seed in range(1, 9)]
+    assert verdicts == [[False, True]] * 8
 
 
 def test_an_event_stops_surprising_once_it_is_learned():
-    world, leap = Stream(white).run(), right_from_the_middle([0.3, 0])
+    world, leap = noisy_line(), right_from_the_middle([0.3, 0])
     assert world.assess(leap).surprise > 0.9
     for _ in range(60):
         world.update(leap[np.zeros(256, int)])
@@ -246,6 +288,6 @@ def test_a_feature_that_has_hardly_changed_cannot_surprise():
 
 def test_the_default_bonus_pays_for_eu_and_surprise():
     bonus, batch = CDRMBonus(), right_from_the_middle([0.05, 0], [0.5, 0])
-    bonus.world = Stream(white).run()
-    score, figures = bonus.assess(batch)
-    assert score / np.sqrt(figures["epistemic"]) == pytest.approx([1, 11], abs=0.01)
+    bonus.world = noisy_line()
+    score, metrics = bonus.assess(batch)
+    assert score / np.sqrt(metrics["epistemic"]) == pytest.approx([1, 11], abs=0.01)

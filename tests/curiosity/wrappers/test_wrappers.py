@@ -88,7 +88,7 @@ def test_the_step_across_a_reset_is_unpaid_and_enters_no_statistic():
     assert rewards[0] == info["intrinsic_reward"][0] == 0
     assert info["_epistemic"].tolist() == info["_episode_task_reward"].tolist() == [False, True]
     assert info["_intrinsic_reward"].all()
-    assert env.curiosity.steps == env.curiosity.normalizer.count == 5
+    assert env.curiosity.steps == env.curiosity.mixer.normalizer.count == 5
 
 
 def test_a_native_vector_env_keeps_its_reward_type_and_episode_statistics():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from curiogym.curiosity.core.scaling import BonusNormalizer, TaskScale
+from curiogym.curiosity.core.mixer import BonusNormalizer, TaskScale
 
 
 def weight_after(*episodes):
@@ -29,9 +29,9 @@ def test_the_normalizer_follows_a_bonus_that_shrinks():
 
 @pytest.mark.parametrize("unit", [0.01, 1, 100])
 def test_the_weight_matches_a_task_that_teaches_nothing_and_steps_back_once_it_does(unit):
-    stuck, better = [-unit] * 200, [-unit] * 150
-    assert weight_after(*[stuck] * 10) == pytest.approx(unit)
-    assert weight_after(stuck, *[better] * 100) == pytest.approx(TaskScale.FLOOR * unit)
+    worst, better = [-unit] * 200, [-unit] * 150
+    assert weight_after(*[worst] * 10) == pytest.approx(unit)
+    assert weight_after(worst, *[better] * 100) == pytest.approx(0.002 * unit)
 
 
 def test_a_rare_reward_outweighs_the_bonus():

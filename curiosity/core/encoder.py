@@ -1,0 +1,86 @@
+"""Turns an env's observations, actions and rewards into checked arrays."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..common.arrays import Array
+from ..common.compiled import jit
+from ..common.state import Stateful
+from ..encoding.features import Features
+from .settings import Settings
+
+LIMIT = 1e30
+"""Larger inputs count as infinite: their sums and differences would overflow float32."""
+
+
+@jit()
+def within(values: Array, limit: float) -> bool:
+    """Whether all values are numbers between -`limit` and `limit`."""
+    holds = True
+    for value in values.ravel():
+        holds &= abs(value) < limit
+    return holds
+
+
+class Encoder(Stateful):
+    """Each method raises a `ValueError`, which names the env, for a value that is not finite."""
+
+    state_keys = ("observations",)
+
+    def __init__(
+        self, observation_space: spaces.Space, action_space: spaces.Space, settings: Settings
+    ) -> None:
+        has_goal = isinstance(observation_space, spaces.Dict) and "desired_goal" in observation_space.spaces
+        ignore = (
+            (*settings.ignore, "desired_goal") if has_goal and settings.features is None else settings.ignore
+        )
+        self.observations = Features(observation_space, settings.features, ignore)
+        self.actions = Features(action_space, root="action")
+
+    def encode_observations(self, observations: Any, envs: Array) -> Array:
+        if not self.observations.has_origin:
+            self.observations.set_origin(observations, len(envs))
+        return _encode(self.observations, observations, envs)
+
+    def encode_actions(self, actions: Any, envs: Array) -> Array:
+        return _encode(self.actions, actions, envs)
+
+    def encode_rewards(self, rewards: Any, n_envs: int) -> Array:
+        task = np.array(rewards, np.float64).reshape(n_envs)
+        if not within(task, LIMIT):
+            env = (abs(task) < LIMIT).argmin()
+            raise ValueError(f"env {env} gave a reward of {task[env]}")
+        return task
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | self._identity()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        here = self._identity()
+        if _unquoted(state["features"]) != _unquoted(here["features"]):
+            raise ValueError(f"it is for {state['spaces']}, not for {here['spaces']}")
+        super().load_state_dict(state)
+
+    def _identity(self) -> dict[str, Any]:
+        """What must match for a checkpoint to fit, and the same in words."""
+        names, encodings = self.observations.names, (self.observations, self.actions)
+        shown = f"{len(names)} features from {names[0]} to {names[-1]}"
+        return {
+            "features": [(each.names, [part.space.shape for part in each.parts]) for each in encodings],
+            "spaces": f"observations {self.observations.space} ({shown}) and actions {self.actions.space}",
+        }
+
+
+def _unquoted(features: list) -> list:
+    return [([name.replace("'", "") for name in names], shapes) for names, shapes in features]
+
+
+def _encode(encoding: Features, values: Any, envs: Array) -> Array:
+    features = encoding.encode(values, len(envs))
+    if not (encoding.discrete or within(features, LIMIT)):
+        row, column = np.argwhere(~(abs(features) < LIMIT))[0]
+        found = f"{features[row, column]:g} in {encoding.names[column]}"
+        raise ValueError(f"env {envs[row]} has {found}; values must be numbers within ±{LIMIT:g}")
+    return features

@@ -1,0 +1,119 @@
+"""Every file that a release stored opens whole, and answers as it did then. record.py made the archives."""
+
+import dataclasses
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from stored import cases
+
+from curiogym.agents import RunFolder, load_run, make_agent, resume
+from curiogym.curiosity import VecCuriosity
+from curiogym.scripts.cli import main
+
+# The files may come from another CPU, whose sums differ in their last bits.
+CLOSE = {"rtol": 1e-3, "atol": 1e-5, "equal_nan": True}
+
+
+@pytest.fixture(
+    scope="module", params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name[:-7]
+)
+def stored(request, tmp_path_factory):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(root := tmp_path_factory.mktemp("stored"), filter="data")
+    yield root
+    shutil.rmtree(root)
+
+
+def opened(root, kind, name):
+    with np.load(root / kind / name / "answers.npz") as answers:
+        return root / kind / name, dict(answers)
+
+
+def continued(name, path=None):
+    """A wrapper with another seed, over envs that are where they were at the save."""
+    task, steps, settings = cases.BONUSES[name]
+    envs = cases.grids(task)
+    envs.reset()
+    cases.play(envs, 0, steps)
+    env = VecCuriosity(envs, seed=1, **settings)
+    if path:
+        env.curiosity.load(path)
+    return env, steps
+
+
+@pytest.mark.parametrize("name", cases.BONUSES)
+def test_a_bonus_keeps_all_that_it_learned_and_goes_on_learning(stored, name):
+    folder, answers = opened(stored, "bonuses", name)
+    env, steps = continued(name, folder / "curiosity.pt")
+    curiosity, world = env.curiosity, env.curiosity.bonus.world
+    assert curiosity.steps == answers["steps"]
+    assert ([] if world is None else world.masked.tolist()) == answers["masked"].tolist()
+    assert np.allclose(curiosity.bonus.score(cases.probe(curiosity)), answers["scores"], **CLOSE)
+    expected = answers["later_rewards"]
+    # Two updates fall within these steps. A last bit can move a count across its kernel's edge.
+    errors = abs(cases.play(env, steps, steps + len(expected)) - expected)
+    assert (errors < 0.01 * curiosity.weight).mean() > 0.98
+
+
+def test_the_answers_tell_a_loaded_bonus_from_a_new_one(stored):
+    answers = opened(stored, "bonuses", "cdrm")[1]
+    curiosity = continued("cdrm")[0].curiosity
+    assert answers["masked"].tolist() == [False, False, True]
+    assert not np.allclose(curiosity.bonus.score(cases.probe(curiosity)), answers["scores"], **CLOSE)
+
+
+@pytest.mark.parametrize("name", cases.ESTIMATORS)
+def test_an_estimator_predicts_the_same_and_goes_on_learning(stored, name):
+    (folder, answers), (cls, _, shape) = opened(stored, "estimators", name), cases.ESTIMATORS[name]
+    model, queries = cls.load(folder / "estimator.pt"), cases.table(shape or (2,), seed=1)[0][:16]
+    for field, value in dataclasses.asdict(model.predict(queries)).items() if shape else ():
+        assert np.allclose(value, answers[field], **CLOSE), field
+    later = model.partial_fit(*cases.table(shape or (2,), seed=2)).predict(queries)
+    assert np.allclose(later.epistemic, answers["later_epistemic"], atol=0.01)
+    assert np.isclose(later.prediction, answers["later_prediction"], atol=0.01, equal_nan=True).mean() > 0.9
+
+
+@pytest.mark.parametrize("name", cases.AGENTS)
+def test_an_agent_takes_the_same_actions_and_goes_on_with_its_buffer(stored, name):
+    (folder, answers), (algorithm, task, _, arguments) = opened(stored, "agents", name), cases.AGENTS[name]
+    env = cases.curious(task)
+    cls = type(make_agent(algorithm, env, **arguments))
+    stock = next(
+        base
+        for base in cls.__mro__
+        if not base.__module__.startswith(("curiogym", "abc"))
+        and "load" in dir(base)
+        and base.__name__ == cls.__name__
+    )
+    for model in stock.load(folder / "agent.zip", env), cls.load(folder / "agent.zip", env):
+        assert np.allclose(
+            model.predict(cases.observations(task), deterministic=True)[0], answers["actions"], **CLOSE
+        )
+    if "sampled_rewards" in answers:
+        model.load_replay_buffer(folder / "replay_buffer.pkl", truncate_last_traj=False)
+        env.curiosity.load(folder / "curiosity.pt")
+        model.replay_buffer.curiosity = env.curiosity  # as its first step would
+        np.random.seed(0)  # noqa: NPY002  (SB3 samples from the global generator)
+        assert np.allclose(model.replay_buffer.sample(64).rewards, answers["sampled_rewards"], atol=1e-4)
+    before = torch.nn.utils.parameters_to_vector(model.policy.parameters())
+    model.learn(128, reset_num_timesteps=False)
+    assert not torch.nn.utils.parameters_to_vector(model.policy.parameters()).equal(before)
+
+
+@pytest.mark.parametrize("name", ["on-policy", "off-policy"])
+def test_a_run_opens_resumes_and_evaluates(stored, name, capsys):
+    folder, answers = opened(stored, "runs", name)
+    run, earlier = load_run(folder / "run"), RunFolder(folder / "run").result
+    actions = run.model.predict(cases.observations(run.settings.env), deterministic=True)[0]
+    assert np.array_equal(actions, answers["actions"])
+    assert run.curiosity.steps == earlier.final["steps"] == answers["steps"]
+    assert main(["evaluate", str(folder / "run"), "--episodes", "2", "--no-gif"]) == 0
+    assert f"after {answers['steps']:,} steps" in capsys.readouterr().out
+    later = resume(folder / "run", run.settings.steps + 2048)
+    assert later.curve[: len(earlier.curve)] == earlier.curve
+    assert load_run(folder / "run").curiosity.steps == later.final["steps"] >= answers["steps"] + 2048
+    assert later.maps.visits.sum() == pytest.approx(later.final["steps"])
