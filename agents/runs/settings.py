@@ -91,8 +91,8 @@ class RunSettings:
         Settings.of(self.curiosity)
         if "bonus" in self.curiosity:
             raise ValueError("bonus is a setting of its own, not a key of curiosity")
-        if self.curiosity and self.bonus == "none":
-            raise ValueError(f"curiosity.{min(self.curiosity)} needs a bonus, but bonus is none")
+        if self.bonus == "none":  # so that `replace(run, bonus="none")` is any run's baseline
+            object.__setattr__(self, "curiosity", {})
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
@@ -112,6 +112,8 @@ class RunSettings:
             for key in reversed(keys):
                 value = {key: value}
             current[name] = merge(look_up("setting", name, current), decode(value))
+        if current["curiosity"] and current["bonus"] == "none":
+            raise ValueError(f"curiosity.{min(current['curiosity'])} needs a bonus, but bonus is none")
         return type(self)(**current)
 
     def to_json(self) -> str:

@@ -13,38 +13,39 @@ MAX_SHARE = 0.1
 
 
 @jit()
-def _outlier_distance(distances: Array) -> float:
-    """The distance beyond which float32 `distances` are outliers."""
-    octaves = np.zeros(256, np.int64)
-    for bits in distances.view(np.uint32):
-        octaves[bits >> 23] += 1
-    limit, allowed, beyond, empty = np.inf, MAX_SHARE * (len(distances) - octaves[0]), 0, 0
-    for octave in range(255, 0, -1):
-        beyond, empty = beyond + octaves[octave], (empty + 1) * (octaves[octave] == 0)
-        if beyond > allowed:
-            break
-        if beyond and empty == GAP:
-            limit = 2.0 ** (octave - 126)
-    return limit
+def _count_octaves(rows: Array, medians: Array, octaves: Array) -> None:
+    """Adds each value to its column's count for the float32 exponent of its distance from the median."""
+    distances = np.empty(len(medians), np.float32)
+    exponents = distances.view(np.uint32)
+    for row in rows:
+        for d in range(len(medians)):
+            distances[d] = abs(row[d] - medians[d])
+        for d in range(len(medians)):
+            octaves[exponents[d] >> 23, d] += 1
 
 
 @jit()
-def _medians_and_limits(rows: Array) -> Array:
-    """For each column, the median of three values, and the distance from it beyond which lie outliers."""
-    n, found = len(rows), np.empty((2, rows.shape[1]))
-    distances = np.empty(n, np.float32)
-    for d in range(rows.shape[1]):
-        a, b, c = rows[0, d], rows[n // 2, d], rows[n - 1, d]
-        found[0, d] = median = max(min(a, b), min(max(a, b), c))
-        for row in range(n):
-            distances[row] = abs(rows[row, d] - median)
-        found[1, d] = _outlier_distance(distances)
-    return found
+def _limits(octaves: Array, n: int) -> Array:
+    """For each column of `n` values, the distance beyond which lie its outliers."""
+    limits = np.full(octaves.shape[1], np.inf)
+    for d in range(len(limits)):
+        allowed, beyond, empty = MAX_SHARE * (n - octaves[0, d]), 0, 0
+        for octave in range(255, 0, -1):
+            beyond, empty = beyond + octaves[octave, d], (empty + 1) * (octaves[octave, d] == 0)
+            if beyond > allowed:
+                break
+            if beyond and empty == GAP:
+                limits[d] = 2.0 ** (octave - 126)
+    return limits
 
 
 def glitches(batch: Transitions, judged: Array | bool = True) -> Array:
     """Which transitions have a reading of a `judged` feature that is far from all others for one step."""
-    medians, limits = _medians_and_limits(np.concatenate([batch.next_obs, batch.obs]))
+    medians = np.sort(batch.next_obs[[0, len(batch) // 2, -1]], axis=0)[1]
+    octaves = np.zeros((256, len(medians)), np.int32)
+    for rows in batch.obs, batch.next_obs:
+        _count_octaves(rows, medians, octaves)
+    limits = _limits(octaves, 2 * len(batch))
     if not len(wild := np.flatnonzero((limits < np.inf) & judged)):
         return np.zeros(len(batch), bool)
     was, now = (abs(rows[:, wild] - medians[wild]) > limits[wild] for rows in (batch.obs, batch.next_obs))

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import pickle
 import re
@@ -62,3 +63,9 @@ def test_a_class_is_stored_as_its_import_path():
     assert kwargs == {"seed": 0, "policy_kwargs": {"activation_fn": torch.nn.ELU}, "device": "cuda:0"}
     with pytest.raises(ValueError, match=r"plain values.*lambda"):
         RunSettings(algorithm_kwargs={"learning_rate": lambda left: left}).to_json()
+
+
+def test_any_run_has_a_baseline_without_a_bonus():
+    assert dataclasses.replace(RunSettings(curiosity={"weight": 1}), bonus="none") == RunSettings(
+        bonus="none"
+    )
