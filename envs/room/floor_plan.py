@@ -129,7 +129,7 @@ class FloorPlan:
 
 def _random_tree(side: int, rng: np.random.Generator) -> NDArray[np.intp]:
     """Return a random spanning tree of a square grid, as edges from `(row, column)` to `(row, column)`."""
-    rooms = np.arange(side**2).reshape(side, side)
+    rooms = np.arange(side**2, dtype=np.int32).reshape(side, side)  # SciPy before 1.17 takes no other
     neighbours = np.append(rooms[:, :-1], rooms[:-1]), np.append(rooms[:, 1:], rooms[1:])
     graph = coo_array((1 + rng.random(len(neighbours[0])), neighbours), shape=(side**2, side**2))
     edges = np.array(sorted(zip(*minimum_spanning_tree(graph).nonzero(), strict=True)), dtype=np.intp)

@@ -1,6 +1,7 @@
 import json
 import random
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -98,7 +99,7 @@ def test_a_checkpoint_holds_the_agent_the_normaliser_and_the_bonus(tmp_path):
     assert restored == pytest.approx(trained)
     assert trained < 1
     described = json.loads((tmp_path / "run.json").read_text())
-    assert (described["format_version"], described["versions"]["torch"]) == (2, torch.__version__)
+    assert (described["format_version"], described["versions"]["torch"]) == (2, version("torch"))
 
 
 def test_training_and_opening_a_run_leave_the_global_generators_alone(tmp_path):
