@@ -1,7 +1,7 @@
 """The batch of transitions that every bonus scores and learns from, and a ring that stores them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,31 +35,80 @@ class Transitions:
         action: The action that the env received, float32 `(n, action_size)`; discrete parts are one-hot.
         next_obs: Features after the action; at an episode's end, of its last observation.
         env: Which env of the vector made each row, `(n,)`.
+        detail: Only for a bonus that `uses_pixels`, and large images: each pixel less its patch's mean,
+            before and after the action, float16 `(n, 2, pixels)`.
     """
 
     obs: Array
     action: Array
     next_obs: Array
     env: Array
+    detail: Array | None = None
 
     @property
-    def columns(self) -> tuple[Array, Array, Array, Array]:
-        return self.obs, self.action, self.next_obs, self.env
+    def columns(self) -> tuple[Array, ...]:
+        columns = self.obs, self.action, self.next_obs, self.env
+        return columns if self.detail is None else (*columns, self.detail)
+
+    @property
+    def before(self) -> Array:
+        """`obs`, followed by its detail."""
+        return self.obs if self.detail is None else _with_detail(self.obs, self.detail[:, 0])
+
+    @property
+    def after(self) -> Array:
+        """`next_obs`, followed by its detail."""
+        return self.next_obs if self.detail is None else _with_detail(self.next_obs, self.detail[:, 1])
 
     def __len__(self) -> int:
         return len(self.obs)
 
     def __getitem__(self, rows: Array | slice) -> "Transitions":
-        return Transitions(self.obs[rows], self.action[rows], self.next_obs[rows], self.env[rows])
+        return _select(self, rows)
+
+    def steps(self) -> list[Array]:
+        """The rows in runs of rising env numbers, so that no env occurs twice in a run."""
+        return np.split(np.arange(len(self)), np.flatnonzero(np.diff(self.env) <= 0) + 1) if len(self) else []
+
+    def until(self, later: "Transitions") -> "Transitions":
+        """These rows, with the next observations of `later`."""
+        if self.detail is None or later.detail is None:
+            return replace(self, next_obs=later.next_obs)
+        return replace(
+            self, next_obs=later.next_obs, detail=np.stack((self.detail[:, 0], later.detail[:, 1]), 1)
+        )
 
     @staticmethod
     def join(batches: Sequence["Transitions"]) -> "Transitions":
-        """One batch with the rows of all, in order."""
-        return Transitions(*map(np.concatenate, zip(*(batch.columns for batch in batches), strict=True)))
+        """One batch with the rows of all, in order. It has detail if all do."""
+        return Transitions(*map(np.concatenate, zip(*(batch.columns for batch in batches), strict=False)))
+
+
+def _with_detail(features: Array, detail: Array) -> Array:
+    return np.hstack([features, torch.from_numpy(detail).float().numpy()])  # NumPy is slow with float16
+
+
+def _select(source: "Transitions | TransitionBuffer", rows: Array | slice) -> Transitions:
+    detail = None if source.detail is None else source.detail[rows]
+    return Transitions(source.obs[rows], source.action[rows], source.next_obs[rows], source.env[rows], detail)
+
+
+@jit()
+def _starts(obs: Array, next_obs: Array, env: Array, order: Array) -> Array:
+    starts = np.ones(len(order), np.bool_)
+    for i in range(1, len(order)):
+        earlier, row = order[i - 1], order[i]
+        differs = env[earlier] != env[row]
+        for j in range(obs.shape[1]):
+            differs |= next_obs[earlier, j] != obs[row, j]
+        starts[row] = differs
+    return starts
 
 
 class TransitionBuffer:
     """Holds the latest `capacity` transitions. Saved replay buffers name this class and its attributes."""
+
+    detail: Array | None = None  # made for the first batch that has any
 
     def __init__(self, capacity: int, obs_size: int, action_size: int) -> None:
         self.obs = np.zeros((capacity, obs_size), np.float32)
@@ -72,11 +121,15 @@ class TransitionBuffer:
         return min(self.added, len(self.obs))
 
     def __getitem__(self, rows: Array | slice) -> Transitions:
-        return Transitions(self.obs[rows], self.action[rows], self.next_obs[rows], self.env[rows])
+        return _select(self, rows)
 
     def __setitem__(self, rows: Array | slice, batch: Transitions) -> None:
         self.obs[rows], self.action[rows] = batch.obs, batch.action
         self.next_obs[rows], self.env[rows] = batch.next_obs, batch.env
+        if self.detail is None and batch.detail is not None:
+            self.detail = np.zeros((len(self.obs), *batch.detail.shape[1:]), np.float16)
+        if self.detail is not None:
+            self.detail[rows] = 0 if batch.detail is None else batch.detail
 
     def add(self, batch: Transitions) -> None:
         capacity = len(self.obs)
@@ -91,6 +144,15 @@ class TransitionBuffer:
 
     def sample(self, n: int, rng: np.random.Generator) -> Transitions:
         return self[rng.integers(len(self), size=n)]
+
+    def by_episode(self) -> Array:
+        """The rows by env, and within an env in time order."""
+        rows = np.arange(self.added - len(self), self.added) % len(self.obs)
+        return rows[np.argsort(self.env[rows], kind="stable")]
+
+    def starts(self) -> Array:
+        """Which rows do not go on from the observation that their env's previous row reached."""
+        return _starts(self.obs, self.next_obs, self.env, self.by_episode())
 
     def state_dict(self) -> dict[str, Any]:
         return {"rows": [torch.tensor(column) for column in self[: len(self)].columns], "added": self.added}

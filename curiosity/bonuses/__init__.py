@@ -9,8 +9,10 @@ from typing import Any
 from ..common.names import look_up
 from .base import NetworkBonus
 from .baselines.ama import AMA
+from .baselines.deir import DEIR
 from .baselines.disagreement import Disagreement
 from .baselines.e3b import E3B
+from .baselines.etd import ETD
 from .baselines.icm import ICM
 from .baselines.information_gain import InformationGain
 from .baselines.lpm import LPM
@@ -27,9 +29,9 @@ from .epistemic import EstimatorBonus
 from .masked import Masked
 
 __all__ = [
-    "AMA", "BONUSES", "E3B", "ICM", "LPM", "NGU", "RE3", "RIDE", "RND", "CDRMBonus", "Disagreement",
-    "EstimatorBonus", "InformationGain", "Masked", "NetworkBonus", "NovelD", "Product", "PseudoCounts", "Sum",
-    "make_bonus",
+    "AMA", "BONUSES", "DEIR", "E3B", "ETD", "ICM", "LPM", "NGU", "RE3", "RIDE", "RND", "CDRMBonus",
+    "Disagreement", "EstimatorBonus", "InformationGain", "Masked", "NetworkBonus", "NovelD", "Product",
+    "PseudoCounts", "Sum", "make_bonus",
 ]  # fmt: skip
 
 BONUSES: dict[str, Callable[..., Bonus]] = {
@@ -43,6 +45,8 @@ BONUSES: dict[str, Callable[..., Bonus]] = {
     "re3": RE3,
     "pseudo_counts": PseudoCounts,
     "noveld": NovelD,
+    "deir": DEIR,
+    "etd": ETD,
     "ama": AMA,
     "lpm": LPM,
     "information_gain": InformationGain,

@@ -13,7 +13,7 @@ from torch import Tensor
 from ..common.arrays import Array
 from ..common.compiled import jit
 from ..common.moments import Moments
-from ..common.networks import Adam, Network
+from ..common.networks import Adam, ImageNetwork, Network
 from ..common.outliers import glitches
 from ..common.validation import Count, Plural, Positive, check
 from ..encoding.problem import Problem
@@ -75,9 +75,24 @@ class WindowBonus(ConfigurableBonus):
         """A new network with one hidden layer."""
         return Network((inputs, self.hidden, outputs), self.rng, members).to(self.problem.device)
 
+    def observation_network(self, inputs: int, outputs: int, members: int | None = None) -> Network:
+        """The same for rows that begin as `standardize` gives them. `inputs` leaves out their pixels."""
+        if not (self.uses_pixels and (shapes := self.problem.observations.images.shapes)):
+            return self.network(inputs, outputs, members)
+        return ImageNetwork(shapes, (inputs, self.hidden, outputs), self.rng, members).to(self.problem.device)
+
     def new_encoder(self) -> Network:
         """A new network from standardised observations to embeddings."""
-        return self.network(self.problem.obs_size, self.latent)
+        return self.observation_network(self.problem.obs_size, self.latent)
+
+    def standardize(self, obs: Array, moments: Moments | None = None) -> Array:
+        """A batch's `before` or `after` as a network's input, by the statistics of all observations."""
+        moments, images = moments or self.observations, self.problem.observations.images
+        return (
+            images.standardize(obs, moments)
+            if images.shapes and self.uses_pixels
+            else moments.standardize(obs)
+        )
 
     def observe(self, batch: Transitions) -> None:
         """Takes new transitions into the statistics."""
@@ -146,6 +161,9 @@ class NetworkBonus(WindowBonus):
     def update(self, batch: Transitions) -> Mapping[str, float]:
         self.take_in(batch)
         for _ in range(max(1, round(self.replay_ratio * len(batch) / self.batch_size))):
-            losses = self.losses(self.window.sample(self.batch_size, self.rng))
+            losses = self._sampled_losses()
             self.optimizer.step(list(losses.values()))
         return {name: loss.item() for name, loss in losses.items()}
+
+    def _sampled_losses(self) -> dict[str, Tensor]:
+        return self.losses(self.window.sample(self.batch_size, self.rng))

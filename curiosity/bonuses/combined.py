@@ -26,7 +26,7 @@ class Combined(BuiltInBonus):
             raise TypeError(f"{type(self).__name__} takes one or more Bonus objects, got {parts!r}")
         if len(set(map(id, parts))) < len(parts):
             raise ValueError(f"{type(self).__name__} was given the same object twice")
-        self.parts = parts
+        self.parts, self.uses_pixels = parts, any(part.uses_pixels for part in parts)
 
     def setup(self, problem: Problem) -> None:
         for part in self.parts:

@@ -14,7 +14,7 @@ from .bonus import Bonus, BuiltInBonus, Episodic
 
 
 def _history(problem: Problem, rows: int) -> TransitionBuffer:
-    """Room for `rows` transitions, or for as many as 64 MB hold."""
+    """Room for `rows` transitions, or for as many as 64 MB of features hold."""
     return TransitionBuffer(min(rows, 2**23 // problem.obs_size), problem.obs_size, problem.action_size)
 
 
@@ -30,7 +30,7 @@ class Masked(BuiltInBonus):
     MEMORY = 8192
 
     def __init__(self, bonus: Bonus) -> None:
-        self.bonus = bonus
+        self.bonus, self.uses_pixels = bonus, bonus.uses_pixels
 
     def setup(self, problem: Problem) -> None:
         self.problem = problem
@@ -45,7 +45,9 @@ class Masked(BuiltInBonus):
         if not self.mask.hidden.any():
             return batch
         both = self.mask.apply(np.concatenate((batch.obs, batch.next_obs)))
-        return Transitions(both[: len(batch)], batch.action, both[len(batch) :], batch.env)
+        images = self.problem.observations.images
+        detail = None if batch.detail is None else images.hide(batch.detail, self.mask.hidden)
+        return Transitions(both[: len(batch)], batch.action, both[len(batch) :], batch.env, detail)
 
     def assess(self, batch: Transitions) -> tuple[Array, dict[str, Array]]:
         return self.bonus.assess(self.hide(batch))
@@ -99,10 +101,8 @@ class MaskedEpisode(Stateful):
         past = self.history.latest(len(self.history))
         times = np.arange(self.history.added - len(past), self.history.added)
         past = self.owner.hide(past[times >= self.began[past.env]])
-        # Within a run of rising env numbers, no env occurs twice.
-        for rows in np.split(np.arange(len(past)), np.flatnonzero(np.diff(past.env) <= 0) + 1):
-            if len(rows):
-                self.memory.visit(past[rows])
+        for rows in past.steps():
+            self.memory.visit(past[rows])
 
     def clear(self, envs: Array) -> None:
         self.began[envs] = self.history.added

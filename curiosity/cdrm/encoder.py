@@ -5,7 +5,7 @@ import math
 import numpy as np
 from torch import Tensor, nn
 
-from ..common.networks import linear
+from ..common.networks import convolution
 
 MIN_SIDE = 8
 CHANNELS = (16, 32, 32)
@@ -20,14 +20,6 @@ def is_image(shape: tuple[int, ...]) -> bool:
     return len(shape) in (2, 3) and min(shape[:2] if _channels_last(shape) else shape[-2:]) >= MIN_SIDE
 
 
-def _convolution(inputs: int, outputs: int, stride: int, rng: np.random.Generator) -> nn.Conv2d:
-    side = max(3, stride)
-    layer = nn.Conv2d(inputs, outputs, side, stride, padding=int(side > stride), device="meta")
-    drawn = linear(inputs * side**2, outputs, rng, 2**0.5)
-    layer.weight, layer.bias = nn.Parameter(drawn.weight.detach().view(layer.weight.shape)), drawn.bias
-    return layer
-
-
 class ImageEncoder(nn.Module):
     """Turns flattened images into `size` features. The last map is not pooled, so positions survive."""
 
@@ -38,7 +30,7 @@ class ImageEncoder(nn.Module):
         channels, *sides = (shape[2], *shape[:2]) if _channels_last(shape) else self.shape
         self.layers = nn.Sequential()
         for stride, outputs in zip((max(2, min(sides) // 16), 2, 2), CHANNELS, strict=True):
-            self.layers.extend([_convolution(channels, outputs, stride, rng), nn.ReLU()])
+            self.layers.extend([convolution(channels, outputs, stride, rng), nn.ReLU()])
             channels, sides = outputs, [(side + (stride == 2)) // stride for side in sides]
         self.size = channels * math.prod(sides)
 

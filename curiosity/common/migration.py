@@ -33,8 +33,8 @@ def upgrade_estimator(contents: Fields) -> Fields:
     return contents | {"state": _link(contents["state"], {})} if contents["version"] == 1 else contents
 
 
-def upgrade_curiosity(contents: Fields) -> Fields:
-    """The contents of a `Curiosity` checkpoint of any format, in today's."""
+def upgrade_curiosity(contents: Fields, detail_size: int) -> Fields:
+    """The contents of a `Curiosity` checkpoint of any format, in today's. Format 1 held no detail."""
     if contents["version"] > 1:
         return contents
     nodes: dict[tuple, list] = {}
@@ -54,7 +54,7 @@ def upgrade_curiosity(contents: Fields) -> Fields:
             "normalizer": _fields(old["normalizer"]),
             "task_scale": scale | {"worst_return_rate": scale["stuck"]},
         },
-        "tracker": episodes,
+        "tracker": episodes | {"current": torch.nn.functional.pad(episodes["current"], (0, detail_size))},
     }
 
 
@@ -95,10 +95,15 @@ def _fields(node: list) -> Fields:
 
 def upgrade_object(target: Any, name: str, parts: dict, weights: Any) -> Fields:
     """The `state_dict` for `target`, one of our objects, from format 1's snapshot of it."""
+    bases = {cls.__name__ for cls in type(target).__mro__}
+    if "ImageNetwork" in bases:
+        first = _widened(weights["weights.0"], target.weights[0])
+        return target.state_dict() | weights | {"weights.0": first}
     if isinstance(target, torch.nn.Module):
         return {key.replace("lean", "skip_weight"): value for key, value in weights.items()}
     old = _value(["dict", parts])
-    bases = {cls.__name__ for cls in type(target).__mro__}
+    if "Adam" in bases:
+        return old | {"moments": _moments([slot[1:] for slot in old["slots"]], target)}
     if bases & {"Bonus", "Estimator"}:
         old["class"] = name
         if name != type(target).__name__:
@@ -150,8 +155,22 @@ def _noise_mask(old: Fields) -> Fields:
     return {"failed_tests": old["strikes"], "stats": stats, "previous": old["previous"].float()}
 
 
-def _optimizer(old: Fields) -> Fields:
-    return {"moments": [slot[1:] for slot in old["slots"]]}
+def _widened(old: torch.Tensor, weight: torch.Tensor, fill: float = 0.0) -> torch.Tensor:
+    """Format 1's baselines had no CNN. With zeros for its outputs, a network computes what it did."""
+    return torch.nn.functional.pad(old, (0, 0, 0, max(0, weight.shape[-2] - old.shape[-2])), value=fill)
+
+
+def _moments(old: list, optimizer: Any) -> list:
+    if len(old) == len(optimizer.weights):
+        return old
+    moments, dense = [], iter(old)
+    for weight in optimizer.weights:
+        if weight.ndim in (1, 4):  # of a CNN
+            moments.append([torch.zeros_like(weight), torch.zeros_like(weight), torch.zeros(())])
+        else:
+            mean, square, steps = next(dense)
+            moments.append([_widened(mean, weight), _widened(square, weight, square.mean().item()), steps])
+    return moments
 
 
 def _transition_buffer(old: Fields) -> Fields:
@@ -163,7 +182,6 @@ def _update_times(old: Fields) -> Fields:
 
 
 _UPGRADES: dict[str, Callable[[Fields], Fields]] = {
-    "Adam": _optimizer,
     "Baseline": _baseline,
     "CDRM": _cdrm,
     "CDRMBonus": lambda old: {"settings": {"mask": old["masking"]}},

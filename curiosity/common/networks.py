@@ -1,5 +1,6 @@
 """Small torch networks that draw their weights from a private generator."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -44,6 +45,14 @@ def linear(inputs: int, outputs: int, rng: np.random.Generator, gain: float = 1.
     bound = gain / inputs**0.5
     layer.weight = nn.Parameter(torch.tensor(rng.uniform(-bound, bound, (outputs, inputs)) * 3**0.5).float())
     layer.bias = nn.Parameter(torch.tensor(rng.uniform(-bound, bound, outputs)).float())
+    return layer
+
+
+def convolution(inputs: int, outputs: int, stride: int, rng: np.random.Generator) -> nn.Conv2d:
+    side = max(3, stride)
+    layer = nn.Conv2d(inputs, outputs, side, stride, padding=int(side > stride), device="meta")
+    drawn = linear(inputs * side**2, outputs, rng, 2**0.5)
+    layer.weight, layer.bias = nn.Parameter(drawn.weight.detach().view(layer.weight.shape)), drawn.bias
     return layer
 
 
@@ -144,6 +153,76 @@ class Network(nn.Module):
                 self._arrays.append(tuple(p.numpy(force=True).reshape(-1, *p.shape[-2:]) for p in kind))
         outputs = infer(np.ascontiguousarray(x, np.float32), *self._arrays)
         return outputs if self.members else outputs[0]
+
+
+class CNN(nn.Module):
+    """Three convolutions of flat images of shape (frames, height, width, channels), with `size` outputs."""
+
+    def __init__(self, shape: Sequence[int], rng: np.random.Generator) -> None:
+        super().__init__()
+        self.shape, self.layers = tuple(shape), nn.ModuleList()
+        channels, sides = shape[0] * shape[3], shape[1:3]
+        for stride, outputs in ((3 if min(sides) >= 36 else 1, 16), (2, 32), (2, 32)):
+            self.layers.append(convolution(channels, outputs, stride, rng))
+            channels, sides = outputs, [math.ceil(side / stride) for side in sides]
+        self.size = channels * math.prod(sides)
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        # torch convolves fastest with channels last in memory.
+        x = pixels.unflatten(1, self.shape).movedim(1, 3).flatten(3).contiguous().movedim(3, 1)
+        for layer in self.layers:
+            x = layer(x).relu_()
+        return x.movedim(1, 3).flatten(1)
+
+
+class ImageNetwork(Network):
+    """A `Network` for rows that begin with images. Its first layer reads the rest, then a CNN of each image.
+
+    Args:
+        shapes: Of the images, as for `CNN`.
+        sizes: As for `Network`, where the first leaves out the pixels. Members share the CNNs.
+    """
+
+    def __init__(
+        self,
+        shapes: Sequence[Sequence[int]],
+        sizes: Sequence[int],
+        rng: np.random.Generator,
+        members: int | None,
+    ) -> None:
+        cnns = [CNN(shape, rng) for shape in shapes]
+        super().__init__((sizes[0] + sum(cnn.size for cnn in cnns), *sizes[1:]), rng, members)
+        self.cnns, self.widths = nn.ModuleList(cnns), [*map(math.prod, shapes), sizes[0]]
+
+    def _convolve(self, inputs: Array | torch.Tensor) -> torch.Tensor:
+        *images, rest = self.tensor(inputs).split(self.widths, 1)
+        return torch.cat([rest, *(cnn(image) for cnn, image in zip(self.cnns, images, strict=True))], 1)
+
+    def forward(self, inputs: Array | torch.Tensor) -> torch.Tensor:
+        return super().forward(self._convolve(inputs))
+
+    @torch.no_grad()
+    def infer(self, x: Array) -> Array:
+        return super().infer(self._convolve(x).numpy(force=True))
+
+
+class GRU(nn.GRUCell):
+    """A cell whose inputs and states have one size."""
+
+    def __init__(self, size: int, rng: np.random.Generator) -> None:
+        super().__init__(size, size, device="meta")
+        for name, blank in list(self.named_parameters()):
+            setattr(
+                self, name, nn.Parameter(torch.tensor(rng.uniform(-1, 1, blank.shape) / size**0.5).float())
+            )
+
+    @torch.no_grad()
+    def infer(self, x: Array, states: Array) -> Array:
+        """The next states, without gradients."""
+        device = self.weight_hh.device
+        return self(torch.as_tensor(x, device=device), torch.as_tensor(states, device=device)).numpy(
+            force=True
+        )
 
 
 def _like(weight: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:

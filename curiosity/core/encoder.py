@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 
 from ..common.arrays import Array
 from ..common.compiled import jit
 from ..common.state import Stateful
 from ..encoding.features import Features
+from ..transitions import Transitions
 from .settings import Settings
 
 LIMIT = 1e30
@@ -25,12 +27,16 @@ def within(values: Array, limit: float) -> bool:
 
 
 class Encoder(Stateful):
-    """Each method raises a `ValueError`, which names the env, for a value that is not finite."""
+    """Each method raises a `ValueError`, which names the env, for a value that is not finite.
+
+    Attributes:
+        size: Of an encoded observation: its features, and with `pixels` the detail of large images.
+    """
 
     state_keys = ("observations",)
 
     def __init__(
-        self, observation_space: spaces.Space, action_space: spaces.Space, settings: Settings
+        self, observation_space: spaces.Space, action_space: spaces.Space, settings: Settings, pixels: bool
     ) -> None:
         has_goal = isinstance(observation_space, spaces.Dict) and "desired_goal" in observation_space.spaces
         ignore = (
@@ -38,11 +44,22 @@ class Encoder(Stateful):
         )
         self.observations = Features(observation_space, settings.features, ignore)
         self.actions = Features(action_space, root="action")
+        self.detail_size = self.observations.images.detail_size if pixels else 0
+        self.size = len(self.observations.names) + self.detail_size
 
     def encode_observations(self, observations: Any, envs: Array) -> Array:
         if not self.observations.has_origin:
             self.observations.set_origin(observations, len(envs))
-        return _encode(self.observations, observations, envs)
+        features = _encode(self.observations, observations, envs)
+        return self.observations.images.with_detail(features, observations) if self.detail_size else features
+
+    def transitions(self, before: Array, actions: Array, after: Array, envs: Array) -> Transitions:
+        """Pairs encoded observations, and parts their features from their detail."""
+        if not self.detail_size:
+            return Transitions(before, actions, after, envs)
+        size = len(self.observations.names)
+        detail = torch.from_numpy(np.stack((before[:, size:], after[:, size:]), 1)).half().numpy()
+        return Transitions(before[:, :size].copy(), actions, after[:, :size].copy(), envs, detail)
 
     def encode_actions(self, actions: Any, envs: Array) -> Array:
         return _encode(self.actions, actions, envs)

@@ -72,8 +72,8 @@ class Curiosity(Stateful):
     ) -> None:
         self.settings, self._given = Settings.of(settings), set(settings)
         self.n_envs, self.envs = n_envs, np.arange(n_envs)
-        self.encoder = Encoder(observation_space, action_space, self.settings)
         self.bonus = _build_bonus(self.settings)
+        self.encoder = Encoder(observation_space, action_space, self.settings, self.bonus.uses_pixels)
         self._set_up(self.settings.seed)
         self.mixer = RewardMixer(self.settings)
         self.recent: list[Transitions] = []
@@ -97,7 +97,7 @@ class Curiosity(Stateful):
         with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
             self.bonus.setup(self.problem)
-            self.tracker = EpisodeTracker(self.n_envs, self.problem.obs_size, self.bonus.episodic)
+            self.tracker = EpisodeTracker(self.n_envs, encoder.size, self.bonus.episodic)
         self._unused_rng = self.rng.bit_generator.state if self.settings.seed is None else None
 
     def follow_seed(self, seed: int | None) -> None:
@@ -173,7 +173,7 @@ class Curiosity(Stateful):
             The agent's rewards, and the metrics for `info`, each `(n_envs,)`.
         """
         task, tracker = self.encoder.encode_rewards(task_rewards, self.n_envs), self.tracker
-        batch = Transitions(tracker.episodes.current, actions, features, self.envs)
+        batch = self.encoder.transitions(tracker.episodes.current, actions, features, self.envs)
         outcome = (
             self._compute_some(batch, task) if tracker.needs_reset else self._compute_reward(batch, task)
         )
@@ -191,7 +191,7 @@ class Curiosity(Stateful):
             rewards[true], scored = self._compute_reward(batch[true], task[true])
             for key, values in scored.items():
                 metrics.setdefault(key, np.zeros(len(task)))[true] = values
-        self.tracker.begin(batch.next_obs[starts], starts, task[starts])
+        self.tracker.begin(batch.after[starts], starts, task[starts])
         return rewards, metrics
 
     def _compute_reward(self, batch: Transitions, task: Array) -> tuple[Array, Metrics]:
@@ -254,7 +254,8 @@ class Curiosity(Stateful):
         self.problem.protected[:] = features.select(self.settings.never_mask)
         super().load_state_dict(state)
         self.recent = [Transitions(*(column.numpy().copy() for column in batch)) for batch in state["recent"]]
-        self.tracker.load_state_dict(state["tracker"], origin - features.origin)
+        shift = np.pad(origin - features.origin, (0, self.encoder.detail_size))
+        self.tracker.load_state_dict(state["tracker"], shift)
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes the settings and all state, atomically."""
@@ -266,7 +267,7 @@ class Curiosity(Stateful):
         Raises:
             ValueError: If the file is damaged, or is for other spaces or another bonus. Nothing changes then.
         """
-        saved = upgrade_curiosity(read_checkpoint(path, "curiosity"))
+        saved = upgrade_curiosity(read_checkpoint(path, "curiosity"), self.encoder.detail_size)
         settings, backup, needs_reset = self.settings, self.state_dict(), set(self.tracker.needs_reset)
         with torch.inference_mode(False):
             try:

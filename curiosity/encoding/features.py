@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from ..common.arrays import Array
 from ..common.state import state_of
+from .images import Images
 from .parts import OneHot, Part
 
 Selector = str | int
@@ -75,6 +76,7 @@ class Features:
         all_names: The names of their features.
         kept: The indices of those that are kept.
         names: The names of those that are kept.
+        images: Those among the parts, as pixels.
         origin: What is taken off each of them; nothing until `set_origin`.
     """
 
@@ -102,6 +104,7 @@ class Features:
             raise ValueError(self._too_many(len(self.kept)))
         self.all_names = tuple(name for part in self.parts for name in part.names(root))
         self.names = tuple(self.all_names[i] for i in self.kept)
+        self.images = Images(self.parts, self.kept)
         self.origin, self.has_origin, self._shifted = np.zeros(len(self.kept)), False, False
 
     def _too_many(self, size: int) -> str:

@@ -22,23 +22,39 @@ NARROW = 256.0
 """A value this many times its bounds' half width has lost a third of float32's digits to its offset."""
 
 
+@jit()
+def _runs(length: int, per_patch: int) -> Array:
+    """The starts and stops of `per_patch` runs within each patch. A short patch repeats its entries."""
+    runs = np.empty((PATCHES * per_patch, 2), np.int64)
+    for patch, i in np.ndindex(PATCHES, per_patch):
+        start = patch * length // PATCHES
+        size = (patch + 1) * length // PATCHES - start
+        low, high = i * size // per_patch, (i + 1) * size // per_patch
+        runs[patch * per_patch + i] = start + low, start + max(high, low + 1)
+    return runs
+
+
 @jit(fastmath={"reassoc", "contract"})
-def _pool(images: Array) -> Array:
-    """Averages the middle two of four axes over PATCHES runs each."""
+def _pool(images: Array, per_patch: int) -> Array:
+    """Averages the middle two of four axes over their runs."""
     n, height, width, channels = images.shape
-    rows = images.reshape(n, height, width * channels)
-    pooled = np.zeros((n, PATCHES, PATCHES, channels), np.float32)
+    rows, down, across = (
+        images.reshape(n, height, width * channels),
+        _runs(height, per_patch),
+        _runs(width, per_patch),
+    )
+    pooled = np.zeros((n, len(down), len(across), channels), np.float32)
     band = np.empty(width * channels, np.float32)
     for image in range(n):
-        for i in range(PATCHES):
-            top, bottom = i * height // PATCHES, (i + 1) * height // PATCHES
+        for i in range(len(down)):
+            top, bottom = down[i, 0], down[i, 1]
             band[:] = 0
             for y in range(top, bottom):
                 row = rows[image, y]
                 for x in range(len(band)):
                     band[x] += np.float32(row[x])
-            for j in range(PATCHES):
-                left, right = j * width // PATCHES, (j + 1) * width // PATCHES
+            for j in range(len(across)):
+                left, right = across[j, 0], across[j, 1]
                 for channel in range(channels):
                     total = np.float32(0)
                     for x in range(left, right):
@@ -124,10 +140,14 @@ class Image(Part):
     """A leaf with two long axes next to each other, in any channel order, stacked or not."""
 
     def encode(self, values: Any, n: int) -> Array:
+        return self.pool(values, n, 1)
+
+    def pool(self, values: Any, n: int, per_patch: int) -> Array:
+        """The means of `per_patch` x `per_patch` pieces of each patch, as flat rows."""
         rows, shape = self.pooled_axes[0], self.space.shape
         values = np.ascontiguousarray(values, None if self.space.dtype == np.uint8 else np.float32)
         images = values.reshape(n * math.prod(shape[:rows]), shape[rows], shape[rows + 1], -1)
-        return _pool(images).reshape(n, self.size)
+        return _pool(images, per_patch).reshape(n, -1)
 
 
 class OneHot(Part):
@@ -136,6 +156,11 @@ class OneHot(Part):
     @cached_property
     def _ranges(self) -> tuple[Array, Array]:
         return np.ravel(self.space.start).astype(np.int64), _sizes(self.space)
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many values each entry has."""
+        return self._ranges[1].tolist()
 
     @property
     def grid(self) -> tuple[int, ...]:

@@ -154,6 +154,14 @@ BONUSES = {
     "users": (Grid, 150, {"bonus": GridCounts}),
     "users-network": (Grid, 150, {"bonus": Autoencoder, "bonus_kwargs": SMALL, "mask": True}),
 }
+# These are in the archives of the folder images.
+IMAGE_BONUSES = {
+    **{
+        name: (Screen, 70, {"bonus": name, "bonus_kwargs": SMALL})
+        for name in ("rnd", "disagreement", "ride", "ngu", "re3", "information_gain")
+    },
+    "users-network": (Screen, 70, {"bonus": Autoencoder, "bonus_kwargs": SMALL}),
+}
 
 
 def play(env, first, last):

@@ -1,4 +1,7 @@
-"""Saves every case with the installed release, with what it answered: `python record.py format-N.tar.xz`."""
+"""Saves every case with the installed release, with what it answered: `python record.py format-N.tar.xz`.
+
+`python record.py images/format-N.tar.xz` saves the baselines on images.
+"""
 
 import dataclasses
 import sys
@@ -87,6 +90,8 @@ def main(archive):
         "agents": (record_agent, cases.AGENTS),
         "runs": (record_run, {name: [settings] for name, settings in RUNS.items()}),
     }
+    if Path(archive).parent.name == "images":
+        kinds = {"bonuses": (record_bonus, cases.IMAGE_BONUSES)}
     with tempfile.TemporaryDirectory() as root, tarfile.open(archive, "w:xz") as files:
         for kind, (record, table) in kinds.items():
             for name, case in table.items():

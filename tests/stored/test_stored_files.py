@@ -12,20 +12,29 @@ from stored import cases
 
 from curiogym.agents import RunFolder, load_run, make_agent, resume
 from curiogym.curiosity import VecCuriosity
+from curiogym.curiosity.common.networks import ImageNetwork
 from curiogym.scripts.cli import main
 
 # The files may come from another CPU, whose sums differ in their last bits.
 CLOSE = {"rtol": 1e-3, "atol": 1e-5, "equal_nan": True}
 
 
-@pytest.fixture(
-    scope="module", params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name[:-7]
-)
-def stored(request, tmp_path_factory):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(root := tmp_path_factory.mktemp("stored"), filter="data")
-    yield root
-    shutil.rmtree(root)
+# These train otherwise than in format 1, so their rewards are the recorded ones only until they next learn.
+RETRAINED = {"icm", "e3b", "ride", "ngu", "pseudo_counts", "information_gain", "sum", "masked"}
+
+
+def unpacked(folder):
+    @pytest.fixture(scope="module", params=sorted(folder.glob("*.tar.xz")), ids=lambda path: path.name[:-7])
+    def fixture(request, tmp_path_factory):
+        with tarfile.open(request.param) as archive:
+            archive.extractall(root := tmp_path_factory.mktemp("stored"), filter="data")
+        yield root
+        shutil.rmtree(root)
+
+    return fixture
+
+
+stored, stored_images = unpacked(Path(__file__).parent), unpacked(Path(__file__).parent / "images")
 
 
 def opened(root, kind, name):
@@ -33,9 +42,9 @@ def opened(root, kind, name):
         return root / kind / name, dict(answers)
 
 
-def continued(name, path=None):
+def continued(name, path=None, table=cases.BONUSES):
     """A wrapper with another seed, over envs that are where they were at the save."""
-    task, steps, settings = cases.BONUSES[name]
+    task, steps, settings = table[name]
     envs = cases.grids(task)
     envs.reset()
     cases.play(envs, 0, steps)
@@ -54,9 +63,28 @@ def test_a_bonus_keeps_all_that_it_learned_and_goes_on_learning(stored, name):
     assert ([] if world is None else world.masked.tolist()) == answers["masked"].tolist()
     assert np.allclose(curiosity.bonus.score(cases.probe(curiosity)), answers["scores"], **CLOSE)
     expected = answers["later_rewards"]
+    if name in RETRAINED:
+        expected = expected[: (curiosity.learned_steps + 256 - curiosity.steps) // cases.N_ENVS]
     # Two updates fall within these steps. A last bit can move a count across its kernel's edge.
     errors = abs(cases.play(env, steps, steps + len(expected)) - expected)
     assert (errors < 0.01 * curiosity.weight).mean() > 0.98
+    assert curiosity.learned_steps > answers["steps"] or name not in RETRAINED
+    assert np.isfinite(list(curiosity.losses.values())).all()
+
+
+@pytest.mark.parametrize("name", cases.IMAGE_BONUSES)
+def test_a_baseline_that_had_no_cnn_scores_as_it_did_and_its_cnn_learns(stored_images, name):
+    folder, answers = opened(stored_images, "bonuses", name)
+    env, steps = continued(name, folder / "curiosity.pt", cases.IMAGE_BONUSES)
+    curiosity, bonus = env.curiosity, env.curiosity.bonus
+    assert curiosity.steps == answers["steps"] == bonus.window.added + curiosity.steps % 256
+    assert np.allclose(bonus.score(cases.probe(curiosity)), answers["scores"], **CLOSE)
+    parts = [part for part in vars(bonus).values() if isinstance(part, ImageNetwork)]
+    assert bool(parts) == (name != "users-network")
+    rewards = cases.play(env, steps, steps + 140)
+    assert np.isclose(rewards, answers["later_rewards"], atol=0.01 * curiosity.weight)[:58].mean() > 0.98
+    reads_cnn = [part.layers[0][0][..., -part.cnns[0].size :, :].any() for part in parts]
+    assert any(reads_cnn) == (name in ("rnd", "ride", "ngu", "information_gain"))  # the others' are frozen
 
 
 def test_the_answers_tell_a_loaded_bonus_from_a_new_one(stored):

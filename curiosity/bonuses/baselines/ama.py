@@ -24,7 +24,7 @@ class AMA(ForwardBonus):
     penalty: Positive = 0.1
 
     def build(self) -> None:
-        self.model = self.network(self.input_size, 2 * self.problem.obs_size)
+        self.model = self.observation_network(self.input_size, 2 * self.problem.obs_size)
 
     def score(self, batch: Transitions) -> Array:
         mean, variance = gaussian(self.model.infer(self.query(batch)))

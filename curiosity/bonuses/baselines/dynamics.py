@@ -1,15 +1,21 @@
-"""Bases for bonuses that model the dynamics: backwards to the action, or forwards to the change."""
+"""Bases for bonuses that embed observations, or model the dynamics backwards or forwards."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import ClassVar
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor
-from torch.nn.functional import mse_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, mse_loss
 
 from ...common.arrays import Array
 from ...common.moments import Moments
+from ...encoding.parts import OneHot, Part
 from ...encoding.problem import Problem
 from ...transitions import Transitions
 from ..base import NetworkBonus
@@ -17,31 +23,56 @@ from ..base import NetworkBonus
 LOG_VARIANCE_BOUND = 8.0
 
 
-class InverseBonus(NetworkBonus):
-    """Learns an embedding from which the action between two observations can be told.
+class EmbeddingBonus(NetworkBonus):
+    """Has an embedding of observations. Its score is 1, for subclasses whose whole reward is episodic."""
 
-    Its score is 1, for subclasses whose whole reward is episodic.
-    """
-
-    state_keys: ClassVar[tuple[str, ...]] = ("encoder", "inverse")
+    state_keys: ClassVar[tuple[str, ...]] = ("encoder",)
+    uses_pixels = True
 
     def build(self) -> None:
         self.encoder = self.new_encoder()
-        self.inverse = self.network(2 * self.latent, self.problem.action_size)
 
     def embed(self, obs: Array) -> Array:
-        return self.encoder.infer(self.observations.standardize(obs))
+        return self.encoder.infer(self.standardize(obs))
 
     def score(self, batch: Transitions) -> Array:
         return np.ones(len(batch))
 
-    def losses(self, batch: Transitions) -> dict[str, Tensor]:
-        both = self.observations.standardize(np.concatenate((batch.obs, batch.next_obs)))
-        before, after = self.encoder(both).chunk(2)
-        return self.latent_losses(before, self.encoder.tensor(self.actions.standardize(batch.action)), after)
 
-    def latent_losses(self, before: Tensor, action: Tensor, after: Tensor) -> dict[str, Tensor]:
-        return {"inverse_loss": mse_loss(self.inverse(torch.cat((before, after), 1)), action)}
+class InverseBonus(EmbeddingBonus):
+    """Learns an embedding from which the action between two observations can be told."""
+
+    state_keys: ClassVar[tuple[str, ...]] = ("inverse",)
+
+    def build(self) -> None:
+        super().build()
+        self.inverse = self.network(2 * self.latent, self.problem.action_size)
+
+    def losses(self, batch: Transitions) -> dict[str, Tensor]:
+        before, after = self.encoder(self.standardize(np.concatenate((batch.before, batch.after)))).chunk(2)
+        return self.latent_losses(before, after, batch.action)
+
+    def latent_losses(self, before: Tensor, after: Tensor, action: Array) -> dict[str, Tensor]:
+        """The mean over the action's entries: of cross-entropy if discrete, else of the squared error."""
+        parts, guess = self.problem.actions.parts, self.inverse(torch.cat((before, after), 1))
+        tensors = guess, self.inverse.tensor(action), self.inverse.tensor(self.actions.standardize(action))
+        columns = (_split(tensor, [part.size for part in parts]) for tensor in tensors)
+        losses = [loss for own in zip(parts, *columns, strict=True) for loss in _action_losses(*own)]
+        entries = sum(math.prod(part.grid) for part in parts)
+        return {"inverse_loss": reduce(add, losses) / (len(action) * entries)}
+
+
+def _split(tensor: Tensor, sizes: list[int]) -> Sequence[Tensor]:
+    return tensor.split(sizes, 1) if len(sizes) > 1 else [tensor]
+
+
+def _action_losses(part: Part, guess: Tensor, action: Tensor, standardized: Tensor) -> list[Tensor]:
+    if isinstance(part, OneHot):
+        entries = zip(_split(guess, part.sizes), _split(action, part.sizes), strict=True)
+        return [cross_entropy(logits, hot.argmax(1), reduction="sum") for logits, hot in entries]
+    if isinstance(part.space, spaces.MultiBinary):
+        return [binary_cross_entropy_with_logits(guess, action, reduction="sum")]
+    return [mse_loss(guess, standardized, reduction="sum")]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -49,6 +80,7 @@ class ForwardBonus(NetworkBonus):
     """Predicts each feature's change, in standard deviations of that change."""
 
     state_keys: ClassVar[tuple[str, ...]] = ("changes",)
+    uses_pixels = True
 
     def setup(self, problem: Problem) -> None:
         self.changes = Moments(problem.obs_size)
@@ -60,7 +92,7 @@ class ForwardBonus(NetworkBonus):
         self.changes.update(batch.next_obs - batch.obs)
 
     def query(self, batch: Transitions) -> Array:
-        return self.inputs(self.observations.standardize(batch.obs), batch)
+        return self.inputs(self.standardize(batch.before), batch)
 
     def change(self, batch: Transitions) -> Array:
         return self.changes.standardize(batch.next_obs - batch.obs)

@@ -30,9 +30,10 @@ class ICM(InverseBonus):
         self.model = self.network(self.latent + self.problem.action_size, self.latent)
 
     def score(self, batch: Transitions) -> Array:
-        predicted = self.model.infer(self.inputs(self.embed(batch.obs), batch))
-        return squared_error(predicted, self.embed(batch.next_obs))
+        predicted = self.model.infer(self.inputs(self.embed(batch.before), batch))
+        return squared_error(predicted, self.embed(batch.after))
 
-    def latent_losses(self, before: Tensor, action: Tensor, after: Tensor) -> dict[str, Tensor]:
-        error = mse_loss(self.model(torch.cat((before, action), 1)), after)
-        return super().latent_losses(before, action, after) | {"forward_loss": self.forward_weight * error}
+    def latent_losses(self, before: Tensor, after: Tensor, action: Array) -> dict[str, Tensor]:
+        inputs = torch.cat((before, self.model.tensor(self.actions.standardize(action))), 1)
+        error = mse_loss(self.model(inputs), after)
+        return super().latent_losses(before, after, action) | {"forward_loss": self.forward_weight * error}

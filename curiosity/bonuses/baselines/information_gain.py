@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from ...common.arrays import Array
-from ...common.validation import Count
+from ...common.validation import Plural
 from ...transitions import Transitions
 from .dynamics import ForwardBonus, gaussian, gaussian_loss
 
@@ -16,21 +16,20 @@ class InformationGain(ForwardBonus):
     """mean log(1 + EU / AU): the variance of an ensemble's means over the mean of its variances.
 
     Args:
-        members: The ensemble's size. Each member learns from its own resample of each batch.
+        members: The ensemble's size.
     """
 
     state_keys = ("ensemble",)
 
-    members: Count = 5
+    members: Plural = 5
 
     def build(self) -> None:
-        self.ensemble = self.new_ensemble(self.input_size, 2 * self.problem.obs_size, self.members)
+        self.ensemble = self.observation_network(self.input_size, 2 * self.problem.obs_size, self.members)
 
     def score(self, batch: Transitions) -> Array:
         means, variances = gaussian(self.ensemble.infer(self.query(batch)))
         return np.log1p(means.var(0) / variances.mean(0)).mean(1)
 
     def losses(self, batch: Transitions) -> dict[str, Tensor]:
-        rows = self.bootstrap(len(batch), self.members)
-        output = self.ensemble(self.query(batch)[rows])
-        return {"forward_loss": gaussian_loss(output, self.ensemble.tensor(self.change(batch)[rows]))}
+        output = self.ensemble(self.query(batch))
+        return {"forward_loss": gaussian_loss(output, self.ensemble.tensor(self.change(batch)))}

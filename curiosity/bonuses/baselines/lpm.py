@@ -25,8 +25,8 @@ class LPM(ForwardBonus):
     memory: Count = 2048
 
     def build(self) -> None:
-        self.model = self.network(self.input_size, self.problem.obs_size)
-        self.error_model = self.network(self.input_size, 1)
+        self.model = self.observation_network(self.input_size, self.problem.obs_size)
+        self.error_model = self.observation_network(self.input_size, 1)
         self.queue = np.zeros((self.memory, 1), np.float32)
 
     def log_error(self, query: Array, batch: Transitions) -> Array:

@@ -31,12 +31,12 @@ class NGU(PseudoCounts, RND):
         self.errors = Moments(1, horizon=4096)
 
     def score(self, batch: Transitions) -> Array:
-        surprise = (self.error(batch.next_obs) - self.errors.mean) * self.errors.precision
+        surprise = (self.error(batch.after) - self.errors.mean) * self.errors.precision
         return np.minimum(1 + np.maximum(surprise, 0), self.limit)
 
     def observe(self, batch: Transitions) -> None:
         super().observe(batch)
-        self.errors.update(self.error(batch.next_obs)[:, None])
+        self.errors.update(self.error(batch.after)[:, None])
 
     def losses(self, batch: Transitions) -> dict[str, Tensor]:
         return PseudoCounts.losses(self, batch) | RND.losses(self, batch)

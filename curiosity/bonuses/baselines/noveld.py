@@ -34,7 +34,7 @@ class NovelD(RND):
         self.target, self.predictor = self.new_encoder(), self.new_encoder()
 
     def score(self, batch: Transitions) -> Array:
-        norms = np.sqrt(self.latent * self.error(np.concatenate((batch.obs, batch.next_obs))))
+        norms = np.sqrt(self.latent * self.error(np.concatenate((batch.before, batch.after))))
         return np.maximum(norms[len(batch) :] - self.alpha * norms[: len(batch)], 0)
 
     def episodic(self, n_envs: int) -> Counts:

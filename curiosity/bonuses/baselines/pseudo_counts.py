@@ -1,15 +1,13 @@
 """Episodic pseudo-counts: the episodic half of Badia et al. (2020), Never give up."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...common.arrays import Array
 from ...common.compiled import jit
-from ...common.state import filled, state_of
 from ...common.validation import Count, Positive
-from ..episodic.memory import EpisodicMemory
+from ..episodic.memory import EmbeddingMemory
 from ..episodic.neighbours import nearest
 from .dynamics import InverseBonus
 
@@ -34,29 +32,20 @@ def _inverse_root_count(
     return 1 / (np.sqrt(kernels.sum(axis=1)) + FLOOR)
 
 
-class EpisodicEmbeddings(EpisodicMemory):
-    """The embeddings of the last observations of each episode."""
+class EpisodicEmbeddings(EmbeddingMemory):
+    """Counts an observation's neighbours among those of its episode."""
 
     state_keys = ("totals",)
 
     def __init__(self, n_envs: int, bonus: "PseudoCounts") -> None:
-        super().__init__(n_envs)
+        super().__init__(n_envs, bonus.latent, bonus.episode_memory)
         self.embed, self.k, self.epsilon = bonus.embed, bonus.k, bonus.epsilon
-        self.embeddings = np.zeros((n_envs, bonus.latent, bonus.episode_memory), np.float32)
         self.totals = np.zeros(2)  # the sum and the number of all squared distances to neighbours
 
     def add(self, obs: Array, envs: Array) -> Array:
         return _inverse_root_count(
             self.embed(obs), envs, self.lengths, self.embeddings, self.totals, self.k, self.epsilon
         )
-
-    def state_dict(self) -> dict[str, Any]:
-        rows = self.embeddings.mT
-        return super().state_dict() | {"embeddings": state_of(rows[filled(rows, self.lengths)])}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self.embeddings.mT[filled(self.embeddings.mT, self.lengths)] = state["embeddings"].numpy()
 
 
 @dataclass(eq=False, kw_only=True)

@@ -34,6 +34,7 @@ class RE3(WindowBonus):
     """
 
     state_keys = ("encoder", "scale")
+    uses_pixels = True
 
     memory: Count = 8192
     k: Count = 5
@@ -44,17 +45,17 @@ class RE3(WindowBonus):
         self.scale = Moments(self.problem.obs_size)  # the statistics that `columns` was made with
 
     def embed(self, obs: Array) -> Array:
-        return self.encoder.infer(self.scale.standardize(obs))
+        return self.encoder.infer(self.standardize(obs, self.scale))
 
     def score(self, batch: Transitions) -> Array:
-        return np.log1p(_kth_distance(self.embed(batch.next_obs), self.columns, len(self.window), self.k))
+        return np.log1p(_kth_distance(self.embed(batch.after), self.columns, len(self.window), self.k))
 
     def remember(self, batch: Transitions) -> Array:
         rows = super().remember(batch)
         if self.observations.count - self.scale.count >= min(self.scale.count / 4, self.memory):
             self.scale = deepcopy(self.observations)
             rows = np.arange(len(self.window))
-        self.columns[:, rows] = self.embed(self.window.next_obs[rows]).T
+        self.columns[:, rows] = self.embed(self.window[rows].after).T
         return rows
 
     def update(self, batch: Transitions) -> Mapping[str, float]:

@@ -27,7 +27,7 @@ class RIDE(ICM):
     resolution: Positive = 0.5
 
     def score(self, batch: Transitions) -> Array:
-        step = self.embed(batch.next_obs) - self.embed(batch.obs)
+        step = self.embed(batch.after) - self.embed(batch.before)
         return np.sqrt(np.vecdot(step, step))
 
     def episodic(self, n_envs: int) -> Counts:

@@ -17,6 +17,7 @@ class RND(NetworkBonus):
     """mean (f(s') - g(s'))^2: the error of a network f that learns to copy a frozen random network g."""
 
     state_keys: ClassVar[tuple[str, ...]] = ("target", "predictor")
+    uses_pixels = True
 
     learning_rate: Positive = 1e-2  # a slow f errs by how it started, more than by where it has not been
 
@@ -24,12 +25,12 @@ class RND(NetworkBonus):
         self.target, self.predictor = spread_biases(self.new_encoder()), spread_biases(self.new_encoder())
 
     def error(self, obs: Array) -> Array:
-        x = self.observations.standardize(obs)
+        x = self.standardize(obs)
         return squared_error(self.predictor.infer(x), self.target.infer(x))
 
     def score(self, batch: Transitions) -> Array:
-        return self.error(batch.next_obs)
+        return self.error(batch.after)
 
     def losses(self, batch: Transitions) -> dict[str, Tensor]:
-        x = self.observations.standardize(batch.next_obs)
+        x = self.standardize(batch.after)
         return {"distillation_loss": mse_loss(self.predictor(x), self.target.tensor(self.target.infer(x)))}

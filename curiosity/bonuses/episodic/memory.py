@@ -28,14 +28,33 @@ class EpisodicMemory(Stateful, ABC):
         lengths = self.lengths[batch.env]
         if not lengths.all():
             starts = batch[lengths == 0]
-            self.add(starts.obs, starts.env)
+            self.add(starts.before, starts.env)
             self.lengths[starts.env] = 1
-        factors = self.add(batch.next_obs, batch.env)
+        factors = self.add(batch.after, batch.env)
         self.lengths[batch.env] += 1
         return factors
 
     def clear(self, envs: Array) -> None:
         self.lengths[envs] = 0
+
+
+class EmbeddingMemory(EpisodicMemory):
+    """Keeps the embeddings of the last `capacity` observations of each episode, as columns."""
+
+    def __init__(self, n_envs: int, size: int, capacity: int) -> None:
+        super().__init__(n_envs)
+        self.embeddings = np.zeros((n_envs, size, capacity), np.float32)
+
+    def store(self, points: Array, envs: Array) -> None:
+        self.embeddings[envs, :, self.lengths[envs] % self.embeddings.shape[2]] = points
+
+    def state_dict(self) -> dict[str, Any]:
+        rows = self.embeddings.mT
+        return super().state_dict() | {"embeddings": state_of(rows[filled(rows, self.lengths)])}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.embeddings.mT[filled(self.embeddings.mT, self.lengths)] = state["embeddings"].numpy()
 
 
 @jit()

@@ -14,9 +14,10 @@ from curiogym.curiosity.common import attributes
 from curiogym.curiosity.encoding.features import Features
 from curiogym.curiosity.estimators import ESTIMATORS
 
-QUICK = {"lpm": {"memory": 64}, "estimator": {"stream_steps": 2}}
+SMALL = {"hidden": 16, "latent": 8, "batch_size": 32, "replay_ratio": 1}
+QUICK = {"lpm": {"memory": 64}, "estimator": {"stream_steps": 2}, "deir": SMALL, "etd": SMALL}
 CASES = [(name, None) for name in [*BONUSES, "rnd + re3", "icm + 2 * e3b", "rnd * ride"]]
-CASES += [("re3", True), ("noveld", True)]
+CASES += [("re3", True), ("noveld", True), ("deir", True)]
 every_bonus = pytest.mark.parametrize(("name", "mask"), CASES)
 
 
@@ -103,9 +104,11 @@ def test_every_estimator_is_a_bonus_that_resumes(estimator):
     assert ((scores >= 0) & (scores <= 1)).all()
 
 
-@pytest.mark.parametrize("name", ["cdrm", "e3b", "ride", "ngu", "pseudo_counts", "noveld", "rnd * ride"])
+@pytest.mark.parametrize(
+    "name", ["cdrm", "e3b", "ride", "ngu", "pseudo_counts", "noveld", "deir", "etd", "rnd * ride"]
+)
 def test_an_episode_end_clears_that_env_alone(name):
-    bonus = build(name)
+    bonus = make(name, None)
     run(bonus, None, 0)
     memory, step = bonus.episodic(2), rows([[0, 0]] * 2, [[1, -1]] * 2, [[1, 0]] * 2)
     first, second, _ = (memory.visit(step) for _ in range(3))
@@ -125,9 +128,9 @@ def test_constants_and_huge_jumps_give_finite_bonuses(name, mask):
         assert np.isfinite(list(bonus.update(step[np.zeros(32, int)]).values())).all()
 
 
-@pytest.mark.parametrize("name", ["cdrm", "e3b", "ride", "pseudo_counts"])
+@pytest.mark.parametrize("name", ["cdrm", "e3b", "ride", "pseudo_counts", "deir", "etd"])
 def test_an_endless_episode_takes_bounded_memory(name):
-    memory, steps = build(name).episodic(1), walk(np.random.default_rng(0), 2100)
+    memory, steps = make(name, None).episodic(1), walk(np.random.default_rng(0), 2100)
     steps.env[:] = 0
     sizes = []
     for _ in range(2):
@@ -175,7 +178,7 @@ def test_the_inverse_loss_falls_only_if_the_action_shows(name, actions):
     for batch in (shown, hidden):
         bonus = build(name, shown.obs.shape[1], actions, replay_ratio=25, learning_rate=1e-3)
         losses.append(bonus.update(batch)["inverse_loss"])
-    assert losses[0] < 0.3 < 0.8 < losses[1]
+    assert losses[0] < 0.3 < 0.6 < losses[1]  # a fair coin costs log 2
 
 
 @pytest.mark.parametrize("shape", [(7, 7, 3), (3, 7, 7), (16, 16, 3), (84, 84, 1), (4, 84, 84), (10, 10)])

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from streams import build, pay, rows, walk
 
+from curiogym.curiosity.bonuses.baselines.etd import quasimetric
 from curiogym.curiosity.common.moments import Moments
 from curiogym.curiosity.common.networks import Network
 from curiogym.curiosity.estimators import ESTIMATORS
@@ -107,6 +108,22 @@ def test_the_inverse_loss_is_a_mean(shape, n):
     assert loss.item() == pytest.approx(np.mean((action - 1) ** 2))
 
 
+@pytest.mark.parametrize(
+    ("actions", "action", "expected"),
+    [  # the outputs are the logs of 1, 2, 3, ...
+        (spaces.Discrete(3), [0, 1, 0], math.log(6 / 2)),
+        (spaces.MultiDiscrete([2, 3]), [1, 0, 0, 0, 1], (math.log(3 / 1) + math.log(12 / 5)) / 2),
+        (spaces.MultiBinary(3), [1, 1, 0], (math.log(2 / 1) + math.log(3 / 2) + math.log(4 / 1)) / 3),
+        (spaces.Tuple([spaces.Box(-2, 2), spaces.Discrete(2)]), [2, 0, 1], (2**2 + math.log(5 / 3)) / 2),
+    ],
+)
+def test_the_inverse_loss_is_cross_entropy_for_each_discrete_entry(actions, action, expected):
+    bonus = build("icm", actions=actions, latent=2)
+    make_affine(bonus.inverse, offset=np.log(np.arange(len(action)) + 1))
+    loss = bonus.losses(rows([[0, 0]] * 2, [[1, 1]] * 2, [action] * 2))["inverse_loss"]
+    assert loss.item() == pytest.approx(expected)
+
+
 def test_ride():
     bonus = transparent("ride")
     memory, step = bonus.episodic(1), rows([[0, 0]], [[3, 4]])
@@ -173,6 +190,78 @@ def test_ngu():
     states = [[0], [1], [2], [3], [4]]
     episodic = episode(transparent("pseudo_counts", 1, k=2), states)
     assert_allclose(episode(bonus, states), np.multiply([1, 2, 4.5, 5], episodic))
+
+
+def halving_deir():
+    """Its embedding x is ten times the observation, and its GRU gives h' = (h + tanh x) / 2."""
+    bonus = build("deir", 1, latent=1)
+    make_affine(bonus.encoder, 10.0)
+    with torch.no_grad():
+        for weights in bonus.gru.parameters():
+            weights.zero_()
+        bonus.gru.weight_ih[2] = 1
+    return bonus
+
+
+def test_deir():
+    # tanh is +-1 at these states, so h is 0 before the first, and then 1/2, 3/4, -1/8 and 7/16.
+    paid = episode(halving_deir(), [[1], [1.2], [-1], [1.1], [1.2]])
+    least = [2**2 / (1 / 2), 20**2 / (3 / 4), min(1 / (1 / 8), 1 / (5 / 8)), 0]
+    assert_allclose(paid, least, rtol=1e-4)
+
+
+def test_deir_weighs_true_and_fake_alike_and_drops_a_fake_that_is_true():
+    bonus = halving_deir()
+    make_affine(bonus.discriminator, [[0], [4], [0], [0]])  # the logit is 4 h'
+    batch, fakes = rows([1, 1], [1, 1]), rows([0, 0], [-1, 1])
+    loss = bonus.losses(batch, fakes, np.float32([[0], [-1]]))["discriminator_loss"]
+    # h is 1/2 and 0. The true h' are 3/4 and 1/2, and the first fake's is -1/4.
+    assert loss.item() == pytest.approx((np.log1p(np.exp([-3, -2])).mean() + np.log1p(np.exp(-1))) / 2)
+
+
+def test_deir_stores_each_episodes_states_and_takes_fakes_from_above_the_mean_bonus():
+    bonus = halving_deir()
+    bonus.remember(rows([4, -4, 5, -3], [5, -4, 4, -4], env=[0, 1, 0, 1]))  # env 1 resets
+    bonus.remember(rows([4], [-4], env=[0]))
+    assert_allclose(bonus.states[:5, 0], [0, 0, 1 / 2, 0, 3 / 4], atol=1e-3)
+    assert bonus.novel[:5].tolist() == [True, False, False, True, True]  # 200, 0, 0, 200, 7314
+
+
+def test_etd():
+    bonus = transparent("etd", 4)
+    make_affine(bonus.head, np.eye(4))
+    states = [[2, 1, 0, 0], [0, 0, 3, 4], [5, 5, 3, 3], [2, 1, 0, 0], [1, -2, 0, 0]]
+    assert_allclose(episode(bonus, states), [2 + 5, 0 + 1, 0, 3 + 0], atol=1e-6)
+
+
+def test_etds_distance_and_its_gradient_equal_the_plain_formula():
+    x, y = (
+        torch.tensor(np.random.default_rng(n).normal(size=(n, 7))).float().requires_grad_() for n in (5, 6)
+    )
+    difference = x[:, None] - y
+    plain, fast = difference[..., :3].relu().amax(2) + difference[..., 3:].norm(dim=2), quasimetric(x, y)
+    torch.testing.assert_close(fast, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), (x, y)) for each in (fast, plain)))
+
+
+def test_etds_loss():
+    bonus = transparent("etd")
+    make_affine(bonus.head, np.eye(2))
+    make_affine(bonus.potential, [[0], [1]])
+    loss = bonus.losses(rows([[1, 0], [0, 2]], [[0, 1], [0, 4]]))["contrastive_loss"]
+    # The distances are [[2, 5], [1, 2]] and the potentials [1, 4], so the logits are [[-1, -1], [0, 2]].
+    assert loss.item() == pytest.approx(np.log1p(np.exp([0, -2, 1, -3])).mean())
+
+
+def test_etd_pairs_a_state_with_a_geometrically_later_one_of_its_episode():
+    bonus = build("etd", 1, memory=8, discount=0.5)
+    for obs in [7, 20], [0, 21], [1, 22], [2, 30], [10, 31]:  # the first step leaves the window
+        bonus.remember(rows(obs, np.add(obs, 1)))
+    pairs = bonus.sample_pairs(40_000)
+    assert (pairs.obs // 10 == pairs.next_obs // 10).all()
+    assert (pairs.next_obs > pairs.obs).all()
+    reached = pairs.next_obs[pairs.obs == 0].astype(int)
+    assert_allclose(np.bincount(reached) / len(reached), [0, 4 / 7, 2 / 7, 1 / 7], atol=0.025)
 
 
 def test_re3_uses_the_last_points_before_and_after_its_ring_wraps():
