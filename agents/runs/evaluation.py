@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from numbers import Real
 from typing import Annotated, Any, NamedTuple
 
 import gymnasium as gym
@@ -11,9 +13,8 @@ import pydantic
 from PIL import Image
 
 from ... import credal
+from ...credal.returns.episodes import EPISODES_AT_ONCE, Episodes
 from ...credal.returns.policies import Actor
-from ...credal.returns.real import EPISODES_AT_ONCE, Episodes
-from .ranges import env_maker
 from .report import Interval, mean_interval, share_interval
 from .settings import RunSettings
 from .tasks import make_env, succeeded
@@ -31,7 +32,11 @@ class EvaluationSettings:
     Attributes:
         episodes: The number of episodes.
         ranges: Env parameters that are known only by their range, as in `slip=0,0.3`. Each is an argument
-            of the env's constructor, or else an attribute of the env.
+            of the env's constructor, an attribute of the env, or a field of its MuJoCo model, as in
+            `body_mass[torso]=0.5,3`.
+        return_range: The worst and the best return that the task allows. With them, the intervals of the
+            lower and upper return hold for any distribution of returns.
+        check_effects: Refuse a parameter that has no effect.
         credal_episodes: The number of episodes behind the lower and upper return.
         deterministic: Take the likeliest action, instead of sampling one.
         max_steps: Cut episodes at this length. An episode that is cut is no success.
@@ -40,10 +45,19 @@ class EvaluationSettings:
 
     episodes: Annotated[int, pydantic.Field(ge=2)] = 100
     ranges: dict[str, Any] = field(default_factory=dict)
+    return_range: tuple[float, float] | None = None
+    check_effects: bool = True
     credal_episodes: pydantic.PositiveInt = 1000
     deterministic: bool = False
     max_steps: pydantic.PositiveInt | None = None
     seed: pydantic.NonNegativeInt = 0
+
+    def __post_init__(self) -> None:
+        for name, ends in self.ranges.items():
+            if not (isinstance(ends, list | tuple) and [isinstance(end, Real) for end in ends] == [True] * 2):
+                raise ValueError(f"give a range as {name}=LOW,HIGH, got {ends!r}")
+        if self.return_range and not self.ranges:
+            raise ValueError("return_range is for the lower and upper return, which need ranges")
 
 
 class Video(NamedTuple):
@@ -90,7 +104,7 @@ def evaluate_run(folder: str | os.PathLike, video: bool = False, **options: Any)
     chosen, run = EvaluationSettings(**options), load_run(folder)
     run.env.close()
     settings, actor = run.settings, Actor(run.model, deterministic=chosen.deterministic)
-    varied = env_maker(settings, chosen.ranges)
+    bounds = _bounds(run.model, settings, chosen) if chosen.ranges else None  # first, as it checks the names
     seeds = np.random.default_rng(chosen.seed).integers(2**31, size=chosen.episodes)
     returns, successes, cut = [], [], 0
     for task_return, episode in _play(actor, settings, seeds, chosen.max_steps):
@@ -100,7 +114,6 @@ def evaluate_run(folder: str | os.PathLike, video: bool = False, **options: Any)
         cut += not episode.ended
     # Some envs say nothing when time runs out. That is no success.
     rate = share_interval([*map(bool, successes)]) if set(successes) != {None} else None
-    bounds = _bounds(run.model, varied, chosen) if chosen.ranges else None
     rendered = _render(actor, settings, seeds[:1], chosen.max_steps) if video else None
     steps = run.model.num_timesteps
     return Evaluation(settings, steps, returns, mean_interval(returns), rate, cut, bounds, rendered)
@@ -142,9 +155,11 @@ def _play(
         yield from zip(returns.tolist(), episodes, strict=True)
 
 
-def _bounds(model: Any, varied: Any, chosen: EvaluationSettings) -> credal.Bounds:
-    shared = {name: getattr(chosen, name) for name in ("deterministic", "max_steps", "seed")}
-    return credal.return_bounds(model, varied, chosen.ranges, episodes=chosen.credal_episodes, **shared)
+def _bounds(model: Any, settings: RunSettings, chosen: EvaluationSettings) -> credal.Bounds:
+    shared = "return_range", "check_effects", "deterministic", "max_steps", "seed"
+    options = {name: getattr(chosen, name) for name in shared}
+    options |= {"episodes": chosen.credal_episodes, "env_kwargs": settings.env_kwargs}
+    return credal.return_bounds(model, partial(make_env, settings), chosen.ranges, **options)
 
 
 def _render(actor: Actor, settings: RunSettings, seed: np.ndarray, max_steps: int | None) -> Video | Failure:

@@ -12,6 +12,7 @@ from pydantic import Field, PositiveInt, SkipValidation, validate_call
 from ..sampling.intervals import lower_limit, upper_limit, weighted_mean
 from ..sampling.results import Envelope
 from ..sampling.settings import VALIDATION, Positive, Probability, Seed
+from ..sets.base import as_floats
 from ..sets.families import Range, as_range
 from .policies import Actor
 
@@ -136,7 +137,7 @@ class ModelRollout:
 
 
 def _apply(name: str, function: TransitionFunction, transition: tuple[np.ndarray, ...]) -> np.ndarray:
-    values, n = np.asarray(function(*transition), dtype=float), len(transition[0])
+    values, n = as_floats(function(*transition)), len(transition[0])
     if values.shape not in ((), (n,)) or not np.isfinite(values).all():
         raise ValueError(f"{name} must return one finite number for each of {n} transitions, got {values}")
     return np.broadcast_to(values, n)

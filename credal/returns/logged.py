@@ -17,7 +17,7 @@ def logged_return_bounds(returns: ArrayLike, return_range: Sequence[float], s: f
     ``lower = (sum(returns) + s * worst) / (len(returns) + s)``.
 
     Args:
-        returns: One return for each logged episode of the policy.
+        returns: One return for each logged episode of the policy. Masked ones are left out.
         return_range: The worst and the best return that the task allows, whether or not they were seen.
         s: The priors' weight.
 
@@ -26,12 +26,12 @@ def logged_return_bounds(returns: ArrayLike, return_range: Sequence[float], s: f
     """
     worst, best = as_range("return_range", return_range).tolist()
     strength = float(as_range("s", s, above=0)[1])
-    values = np.asarray(returns, dtype=float)
-    if values.ndim != 1 or not len(values):
-        raise ValueError(f"returns must be a non-empty list of numbers, got shape {values.shape}")
-    if not (inside := (worst <= values) & (values <= best)).all():
+    logged: np.ma.MaskedArray = np.ma.asarray(returns, dtype=float)
+    if logged.ndim != 1 or not len(values := np.asarray(logged.compressed())):
+        raise ValueError(f"returns must be a non-empty list of unmasked numbers, got shape {logged.shape}")
+    if not (inside := ((worst <= logged) & (logged <= best)).filled(True)).all():
         episode = inside.argmin()
-        raise ValueError(f"episode {episode} has the return {values[episode]}, outside {(worst, best)}")
+        raise ValueError(f"episode {episode} has the return {logged[episode]}, outside {(worst, best)}")
     lower, upper = (float(values.sum() + strength * end) / (len(values) + strength) for end in (worst, best))
     bootstrap = weighted_mean(values), worst, best, strength
     return Envelope(lower, upper, (lower_limit(*bootstrap), upper_limit(*bootstrap)))

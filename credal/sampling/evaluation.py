@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from ..sets.base import CredalSet
+from ..sets.base import CredalSet, as_floats
 from .settings import Settings
+
+ROUNDING = 1e-6  # a sum of float32 rewards may overshoot its range by this share
 
 
 class Evaluator:
@@ -15,6 +17,7 @@ class Evaluator:
 
     Attributes:
         count: Evaluations so far.
+        seen: The least and the greatest of their values.
     """
 
     def __init__(
@@ -26,13 +29,7 @@ class Evaluator:
     ) -> None:
         self._f, self._credal_set, self._settings, self._advance = f, credal_set, settings, advance
         self._rng = np.random.default_rng(settings.seed).spawn(1)[0]  # independent of the points' generator
-        self.count = 0
-        self._least, self._greatest, self._binary = np.inf, -np.inf, True
-
-    @property
-    def span(self) -> tuple[float, float]:
-        """The least and greatest value seen. Zeros and ones stand for an event, which can go either way."""
-        return (0.0, 1.0) if self._binary else (self._least, self._greatest)
+        self.count, self.seen = 0, (np.inf, -np.inf)
 
     def seeds(self, n: int) -> np.ndarray:
         """Return seeds for ``n`` evaluations."""
@@ -53,14 +50,21 @@ class Evaluator:
         return np.concatenate([self._checked(r, points[b]) for r, b in zip(results, batches, strict=True)])
 
     def _checked(self, result: Any, points: np.ndarray) -> np.ndarray:
-        values = np.asarray(result, dtype=float)
+        values = as_floats(result)
         if values.shape != (len(points),):
             raise ValueError(f"f must return one number per outcome, {len(points)}, got shape {values.shape}")
-        if not (finite := np.isfinite(values)).all():
-            where = self._credal_set.outcomes(points[[finite.argmin()]])
-            raise ValueError(f"got the non-finite value {values[finite.argmin()]} at the outcome {where}")
+        self._require(np.isfinite(values), "got the masked or non-finite value", values, points)
+        if ends := self._settings.return_range:
+            rounding = ROUNDING * max((abs(end) for end in ends if np.isfinite(end)), default=0)
+            inside = np.abs(values - values.clip(*ends)) <= min(rounding, 1e-3 * (ends[1] - ends[0]))
+            self._require(inside, f"return_range={ends} leaves out the value", values, points)
+            values = values.clip(*ends)
         self.count += len(values)
-        self._least, self._greatest = min(self._least, values.min()), max(self._greatest, values.max())
-        self._binary &= bool(((values == 0) | (values == 1)).all())
+        self.seen = min(self.seen[0], values.min()), max(self.seen[1], values.max())
         self._advance(len(values))
         return values
+
+    def _require(self, good: np.ndarray, fault: str, values: np.ndarray, points: np.ndarray) -> None:
+        if not good.all():
+            where = self._credal_set.outcomes(points[[good.argmin()]])
+            raise ValueError(f"{fault} {values[good.argmin()]} at the outcome {where}")

@@ -11,7 +11,7 @@ from rich.progress import Progress
 
 from ..sets.base import CredalSet
 from .evaluation import Evaluator
-from .intervals import lower_limit, upper_limit
+from .intervals import margin
 from .methods import Minimiser, Optimum
 from .results import Bounds, ConvergenceWarning, Lower, Result, Upper
 from .settings import Settings
@@ -28,20 +28,27 @@ def lower_expectation(f: Callable[..., Any], credal_set: CredalSet, **options: A
     Warns:
         ConvergenceWarning: If a diagnostic fails. The result's ``problems`` say the same.
     """
-    return _estimate(f, credal_set, Settings(**options), Lower)[0]
+    return estimate(f, credal_set, Settings(**options), Lower)[0]
 
 
 def upper_expectation(f: Callable[..., Any], credal_set: CredalSet, **options: Any) -> Upper:
     """Estimate the greatest expectation of ``f``. The arguments are those of `lower_expectation`."""
-    return _estimate(f, credal_set, Settings(**options), Upper)[0]
+    return estimate(f, credal_set, Settings(**options), Upper)[0]
 
 
 def expectation_bounds(f: Callable[..., Any], credal_set: CredalSet, **options: Any) -> Bounds:
     """Estimate both ends from one pool of evaluations. The arguments are those of `lower_expectation`."""
-    return Bounds(*_estimate(f, credal_set, Settings(**options), Lower, Upper))
+    return Bounds(*estimate(f, credal_set, Settings(**options), Lower, Upper))
 
 
-def _estimate(f: Callable[..., Any], credal_set: CredalSet, settings: Settings, *kinds: type[Result]) -> list:
+def estimate(
+    f: Callable[..., Any],
+    credal_set: CredalSet,
+    settings: Settings,
+    *kinds: type[Result],
+    stacklevel: int = 3,
+) -> list:
+    """Return a result of each kind, `Lower` or `Upper`, and warn of their problems."""
     settings.check(credal_set)
     rng = np.random.default_rng(settings.seed)
     console = Console(stderr=True)
@@ -52,20 +59,15 @@ def _estimate(f: Callable[..., Any], credal_set: CredalSet, settings: Settings, 
         minimiser = Minimiser(Evaluator(f, credal_set, settings, advance), credal_set, settings, rng)
         results = [_result(minimiser, kind) for kind in kinds]
     for problem in dict.fromkeys(problem for result in results for problem in result.problems):
-        warnings.warn(problem, ConvergenceWarning, stacklevel=3)
+        warnings.warn(problem, ConvergenceWarning, stacklevel=stacklevel)
     return results
 
 
 def _result(minimiser: Minimiser, kind: type[Result]) -> Result:
     sign = 1 if kind is Lower else -1
     found = minimiser.minimise(sign)
-    holdout = minimiser.holdout_mean(found.eta, sign)
-    worst, best = sorted(sign * end for end in minimiser.f.span)
-    # The least sample mean lies below that of the truly worst member, and any member's mean above the least.
-    bound, low = found.sampled._replace(value=found.sampled.value - found.gap), -np.inf
-    if np.isfinite(bound.value) and found.ess >= minimiser.settings.min_interval_ess and not found.too_narrow:
-        low = min(lower_limit(bound, worst, best), lower_limit(found.estimate, worst, best))
-    ends = [sign * end for end in (low, upper_limit(holdout, worst, best), found.estimate.value)]
+    limits = found.limits or _limits(found, minimiser.settings, *sorted(sign * x for x in minimiser.f.seen))
+    ends = [sign * end for end in (*limits, found.estimate.value)]
     return kind(
         value=sign * found.estimate.value,
         interval=(float(np.nanmin(ends)), float(np.nanmax(ends))),
@@ -76,17 +78,31 @@ def _result(minimiser: Minimiser, kind: type[Result]) -> Result:
         splits=found.splits,
         n_evals=minimiser.f.count,
         conservative=minimiser.credal_set.conservative,
-        problems=_problems(found, minimiser.settings, constant=worst == best),
+        problems=_problems(found, minimiser.settings, constant=not np.ptp(minimiser.f.seen)),
+        return_range=minimiser.settings.return_range,
     )
 
 
+def _limits(found: Optimum, settings: Settings, least: float, most: float) -> tuple[float, float]:
+    """Return the normal approximation's interval, given the least and the greatest value seen."""
+    # The least sample mean lies below that of the truly worst member, and any member's mean above the least.
+    bound, low = found.sampled._replace(value=found.sampled.value - found.gap), -np.inf
+    if np.isfinite(bound.value) and found.ess >= settings.min_interval_ess and not found.too_narrow:
+        low = min(mean.value - margin(mean, least) for mean in (bound, found.estimate))
+    return low, found.holdout.value + margin(found.holdout, most)
+
+
 def _problems(found: Optimum, settings: Settings, constant: bool) -> tuple[str, ...]:
-    least = settings.min_ess
+    least, draws = settings.min_ess, found.estimate.variance_size
+    unbounded = not np.isfinite(settings.return_range or np.inf).all()
+    heavy = unbounded and not constant and draws < settings.min_variance_draws
     checks = {
         "the budget ran out: raise max_splits or max_megabytes, or use method='importance'": found.gap > 0,
         "the proposal is too narrow for some members: widen it, or narrow the set": found.too_narrow,
         f"the effective sample size is {found.ess:.0f}, below {least}: draw more": found.ess < least,
-        "every value was the same, so the interval cannot allow for rarer ones": constant,
+        "every value was the same, so the tail is unknown: give a finite return_range": unbounded
+        and constant,
+        "a few rare values dominate, so the tail is unknown: give a finite return_range, or draw more": heavy,
         "postponed branching is biased, so the interval may miss": settings.postpone > 0,
     }
     return tuple(problem for problem, failed in checks.items() if failed)

@@ -9,6 +9,7 @@ from scipy import optimize
 
 from ..sets.base import CredalSet
 from ..sets.polytope import cells_of, grid_of
+from .adaptive import AdaptiveSample
 from .branching import branch
 from .evaluation import Evaluator
 from .intervals import Mean, chain_mean, weighted_mean
@@ -22,7 +23,12 @@ NO_MEAN = Mean(np.nan, np.inf, 0)
 
 @dataclass
 class Optimum:
-    """The member with the least sample mean, the best estimate of its mean, and the diagnostics."""
+    """The member with the least sample mean, the best estimate of its mean, and the diagnostics.
+
+    Attributes:
+        holdout: Its mean over the draws made after it was chosen, which that choice cannot have biased.
+        limits: The distribution-free interval, if the values' range is known.
+    """
 
     eta: np.ndarray
     sampled: Mean
@@ -31,6 +37,8 @@ class Optimum:
     gap: float = 0.0
     splits: int = 0
     too_narrow: bool = False
+    holdout: Mean = NO_MEAN
+    limits: tuple[float, float] | None = None
 
 
 @dataclass
@@ -43,33 +51,56 @@ class Minimiser:
     rng: np.random.Generator
 
     def minimise(self, sign: int) -> Optimum:
-        """Run the chosen method."""
+        """Run the chosen method, and spend the further draws on its member."""
+        settings = self.settings
+        pool = self._signed_pool(sign) if settings.has_pool else None
+        found = self._search(sign)
+        if pool:
+            self._refine(found, pool, sign)
+        else:
+            found.holdout = self._holdout_mean(found.eta, sign)
+            # A walk's leaves keep only their sums.
+            size = min(found.estimate.variance_size, found.holdout.variance_size / min(settings.holdout, 1))
+            found.estimate = found.estimate._replace(variance_size=size)
+        return found
+
+    def _search(self, sign: int) -> Optimum:
         if self.settings.walk:
             return self._walked(sign)
         if self.settings.method == "common":
             return self._common(sign)
-        pool = self._pool._replace(values=sign * self._pool.values)
+        pool = self._signed_pool(sign)
         found = self._pooled(pool)
-        vertices = self.credal_set.vertices
-        members = [*_test_members(len(vertices), self.settings) @ vertices, found.eta]
-        sizes = {1 / np.square(pool.weights(eta)).sum(): eta for eta in members}
-        found.estimate, found.ess = pool.reweighted(found.eta), min(found.ess, *sizes)
-        found.sampled = found.sampled._replace(size=min(found.sampled.size, found.estimate.size))
-        # A mixture of members has bounded weights; a user's own proposal may not.
-        if not self.credal_set.n_uniforms and min(sizes) < len(pool.values) / 5:
-            found.too_narrow = _tail_index(pool, sizes[min(sizes)]) > self.settings.max_tail_index
+        found.sampled = found.sampled._replace(size=min(found.sampled.size, pool.reweighted(found.eta).size))
         return found
 
-    def holdout_mean(self, eta: np.ndarray, sign: int) -> Mean:
-        """Estimate one member's mean from fresh draws, which the choice of that member cannot have biased."""
+    def _refine(self, found: Optimum, pool: Pool, sign: int) -> None:
+        """Check the pool's weights, spend the further draws, and estimate the member's mean from them all."""
+        settings, vertices = self.settings, self.credal_set.vertices
+        members = np.vstack([found.eta, _test_members(len(vertices), settings) @ vertices])
+        sizes = {1 / np.square(pool.weights(eta)).sum(): eta for eta in members}
+        found.ess = min(found.ess, *sizes)
+        # A mixture of members has bounded weights; a user's own proposal may not.
+        if not self.credal_set.n_uniforms and min(sizes) < len(pool.values) / 5:
+            found.too_narrow = _tail_index(pool, sizes[min(sizes)]) > settings.max_tail_index
+        f = self._signed(sign)
+        sample = AdaptiveSample(pool, f, self.credal_set, found.eta, settings.n_holdout, self.rng)
+        found.estimate, found.holdout = sample.estimate(), sample.holdout()
+        if settings.return_range:
+            worst, best = sorted(sign * end for end in settings.return_range)
+            found.limits = (worst, best) if found.too_narrow else sample.limits(members, worst, best)
+
+    def _holdout_mean(self, eta: np.ndarray, sign: int) -> Mean:
+        """Estimate one member's mean from fresh draws, for the methods that have no pool."""
         n, credal_set, f = self.settings.n_holdout, self.credal_set, self._signed(sign)
         if credal_set.n_uniforms:
             return weighted_mean(f(credal_set.sample(eta, n, self.rng)))
-        if self.settings.walk:
-            path = self._walk(sign, n + self.settings.burn_in, thin=1).chains(eta[None])[:, 0]
-            points, visits = np.unique(path, axis=0, return_inverse=True)
-            return chain_mean(f(points)[visits])
-        return draw_pool(f, credal_set, n, self.rng, burn_in=0).reweighted(eta)
+        path = self._walk(sign, n + self.settings.burn_in, thin=1).chains(eta[None])[:, 0]
+        points, visits = np.unique(path, axis=0, return_inverse=True)
+        return chain_mean(f(points)[visits])
+
+    def _signed_pool(self, sign: int) -> Pool:
+        return self._pool._replace(values=sign * self._pool.values)
 
     def _signed(self, sign: int) -> Callable[[np.ndarray], np.ndarray]:
         return lambda points: sign * self.f(points)

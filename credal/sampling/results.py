@@ -13,7 +13,7 @@ class Result:
     """A lower or an upper expectation.
 
     Attributes:
-        value: The estimate: the pool reweighted to the extreme member, or with no pool, `sampled`.
+        value: The estimate: all draws reweighted to the extreme member, or with no pool, `sampled`.
         interval: A 95% interval for it, which covers Monte Carlo error only.
         sampled: The extreme of the method's own sample means, such as the chain's least leaf. Being the
             extreme of many noisy means, it is biased outwards.
@@ -24,6 +24,8 @@ class Result:
         n_evals: Evaluations of the function, or episodes.
         conservative: Whether the set holds more distributions than were asked for.
         problems: Why the result should not be trusted; empty if it has converged.
+        return_range: The range that the interval allows for. With none, it cannot allow for unseen values.
+        no_effect: Parameters that the env reads, but that changed none of a few pairs of episodes.
     """
 
     value: float
@@ -36,6 +38,8 @@ class Result:
     n_evals: int
     conservative: bool
     problems: tuple[str, ...]
+    return_range: tuple[float, float] | None = None
+    no_effect: tuple[str, ...] = ()
 
     @property
     def converged(self) -> bool:
@@ -50,6 +54,8 @@ class Result:
             f"at {_describe(self.parameters)}" + " (in a polygon around the ranges)" * self.conservative,
             f"sampled extreme {self.sampled:.4g}, gap {self.gap:.2g}, "
             f"ESS {self.ess:.0f}, {self.n_evals} evaluations",
+            *([] if self.return_range else ["with no return_range, this assumes no rare, unseen values"]),
+            *(f"{name} showed no effect: it has none, or only a rare one" for name in self.no_effect),
             *(f"NOT CONVERGED: {problem}" for problem in self.problems),
         ]
         return "\n  ".join(lines)

@@ -25,6 +25,8 @@ class Settings:
     Attributes:
         n: Steps of the chain, and so evaluations of ``f``.
         seed: The same seed gives the same result, on any number of processes.
+        return_range: The least and the greatest value that ``f`` can take; one may be infinite. With it the
+            interval holds for any distribution of values. Without it, it cannot allow for unseen ones.
         method: ``"branching"`` finds the least leaf by branch and bound, ``"enumeration"`` visits all.
             ``"rejection"`` is branching rejection sampling. ``"importance"`` minimises the reweighted mean,
             ``"grid"`` tries a grid of chains, and ``"common"`` exact samples from common random numbers.
@@ -40,9 +42,11 @@ class Settings:
         processes: Evaluate ``f`` on this many processes. A random ``f`` must then be ``seeded``.
         batch_size: The most outcomes in one call of ``f``; by default, each process's whole share.
         progress: Show a progress bar on a terminal.
-        holdout: Fresh draws of the extreme member, as a share of ``n``. Choosing it cannot bias them.
+        holdout: Further draws, aimed at the extreme member, as a share of ``n``.
         min_ess: A result with a lower effective sample size has not converged.
         min_interval_ess: Below this a worse member could go unseen, so the interval's outer end is infinite.
+        min_variance_draws: Without ``return_range``, a result whose variance comes from fewer draws has not
+            converged: rare values or a heavy tail dominate it.
         max_tail_index: A proposal is too narrow if its weights' tail index is higher. Above 1/2 their
             variance is infinite.
         test_members: Random inner members whose ESS is checked too, as a proposal can miss the middle.
@@ -55,6 +59,7 @@ class Settings:
 
     n: int = 2000
     seed: Seed = 0
+    return_range: tuple[float, float] | None = None
     method: Method = "branching"
     burn_in: NonNegativeInt = 30
     thin: PositiveInt = 1
@@ -71,6 +76,7 @@ class Settings:
     holdout: Positive = 0.25
     min_ess: NonNegativeInt = 100
     min_interval_ess: NonNegativeInt = 20
+    min_variance_draws: NonNegativeInt = 10
     max_tail_index: PositiveFloat = 0.5
     test_members: NonNegativeInt = 32
     restarts: PositiveInt = 4
@@ -82,6 +88,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self._needs_leaves and self.method not in ("branching", "enumeration"):
             raise ValueError(f"walk, postpone and race apply to the branching chain, not to {self.method!r}")
+        if self.return_range and not self.return_range[0] < self.return_range[1]:
+            raise ValueError(f"return_range must be (low, high) with low < high, got {self.return_range}")
         if not (fewest := self.burn_in + 20 * self.thin) <= self.n <= MAX_DRAWS:
             raise ValueError(f"n, the draws or episodes, must be {fewest} to {MAX_DRAWS:,}, got {self.n}")
 
@@ -95,8 +103,13 @@ class Settings:
         return self._needs_leaves or self.method in ("enumeration", "rejection")
 
     @property
+    def has_pool(self) -> bool:
+        """Whether a pool is drawn. A distribution-free interval needs one, whatever the method."""
+        return bool(self.return_range) or not (self.walk or self.method == "common")
+
+    @property
     def n_holdout(self) -> int:
-        """The fresh draws that check a result."""
+        """The further draws, once the extreme member is chosen."""
         return max(int(self.n * self.holdout), 10)
 
     @property

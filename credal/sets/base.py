@@ -59,6 +59,14 @@ class CredalSet(ABC):
     def parameters(self, eta: np.ndarray) -> dict[str, Any]:
         """Describe the member ``eta`` in the parameters that the set was given in."""
 
+    def log_proposal(self, points: np.ndarray) -> np.ndarray:
+        """Return the log density of `propose` at any points. Needed if members can be sampled."""
+        raise NotImplementedError
+
+    def log_partition(self, eta: np.ndarray) -> float:
+        """Return the log of the integral of ``h exp(eta @ T)``. Needed if members can be sampled."""
+        raise NotImplementedError
+
     def sample(self, eta: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
         """Return ``n`` independent points that follow the member ``eta``."""
         return self.transform(eta, rng.random((n, self.n_uniforms)))
@@ -109,11 +117,17 @@ class Family(CredalSet):
     def propose(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         members, shares = self._mixture
         points = self._transform(rng.choice(members, n, p=shares), rng.random((n, self.n_uniforms)))
-        statistic, log_base = self._terms(points)
-        log_density = np.full(n, -np.inf)
+        return points, self.log_proposal(points)
+
+    def log_partition(self, eta: np.ndarray) -> float:
+        return self._log_partition((self._origin + eta @ self._basis)[None])[0]
+
+    def log_proposal(self, points: np.ndarray) -> np.ndarray:
+        (members, shares), (statistic, log_base) = self._mixture, self._terms(points)
+        log_density = np.full(len(points), -np.inf)
         for theta, log_scale in zip(members, np.log(shares) - self._log_partition(members), strict=True):
             log_density = np.logaddexp(log_density, statistic @ theta + log_scale)
-        return points, log_density + log_base
+        return log_density + log_base
 
     @cached_property
     def _mixture(self) -> tuple[np.ndarray, np.ndarray]:
@@ -165,7 +179,7 @@ class Natural(Family):
         proposal: Any = None,
         start: ArrayLike | None = None,
     ) -> None:
-        corners = np.asarray(vertices, dtype=float)
+        corners = as_floats(vertices)
         if corners.ndim not in (1, 2) or corners.size == 0 or not np.isfinite(corners).all():
             raise ValueError(f"vertices must be a non-empty, finite (m, d) array, got {vertices!r}")
         _check_vertex_count(len(corners))
@@ -181,7 +195,9 @@ class Natural(Family):
 
     def propose(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         if self._proposal is None:
-            raise ValueError('this set has no proposal: give it one, or pass walk="lattice"')
+            raise ValueError(
+                'this set has no proposal: give it one, or pass walk="lattice" and no return_range'
+            )
         x = self._proposal.rvs(size=n, random_state=rng)
         log_density = getattr(self._proposal, "logpmf", None) or self._proposal.logpdf
         return np.reshape(x, (n, -1)).astype(float), log_density(x)
@@ -191,9 +207,9 @@ class Natural(Family):
 
     def _terms(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, n = self.outcomes(points), len(points)
-        log_base = np.broadcast_to(np.asarray(self._log_base(x), dtype=float), n)
+        log_base = np.broadcast_to(as_floats(self._log_base(x)), n)
         with np.errstate(divide="ignore", invalid="ignore"):  # T need not exist off the support
-            statistic = np.asarray(self._statistic(x), dtype=float)
+            statistic = as_floats(self._statistic(x))
         if statistic.shape[:1] != (n,) or statistic.size != n * len(self._origin):
             raise ValueError(f"statistic must return shape {(n, len(self._origin))}, got {statistic.shape}")
         statistic = np.where(log_base[:, None] == -np.inf, 0, statistic.reshape(n, -1))
@@ -239,6 +255,12 @@ class Product(CredalSet):
         points, log_densities = zip(*(s.propose(n, rng) for s in self.factors.values()), strict=True)
         return np.hstack(points), np.sum(log_densities, axis=0)
 
+    def log_proposal(self, points: np.ndarray) -> np.ndarray:
+        return np.sum([s.log_proposal(own) for s, own in self._columns(points, "width")], axis=0)
+
+    def log_partition(self, eta: np.ndarray) -> float:
+        return sum(s.log_partition(own) for s, own in self._columns(eta, "dimension"))
+
     def transform(self, eta: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         shares = zip(self._columns(eta, "dimension"), self._columns(uniforms, "n_uniforms"), strict=True)
         return np.hstack([s.transform(own_eta, own_uniforms) for (s, own_eta), (_, own_uniforms) in shares])
@@ -254,6 +276,11 @@ class Product(CredalSet):
     def walk_start(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         starts, spreads = zip(*(s.walk_start(rng) for s in self.factors.values()), strict=True)
         return np.concatenate(starts), np.concatenate(spreads)
+
+
+def as_floats(given: Any) -> np.ndarray:
+    """Return a user's numbers as floats, with NaN for masked ones, which NumPy would silently unmask."""
+    return np.asarray(np.ma.asarray(given, dtype=float).filled(np.nan))
 
 
 def _check_vertex_count(count: int) -> None:

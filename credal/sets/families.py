@@ -7,7 +7,7 @@ import numpy as np
 import scipy  # loads scipy.stats, which is slow to import, on first use
 from scipy import special
 
-from .base import Family
+from .base import Family, as_floats
 
 Range = float | Sequence[float]
 
@@ -184,7 +184,7 @@ class IDM(_Dirichlet):
     """
 
     def __init__(self, k: float | Sequence[float], n: float | None = None, s: float = 2) -> None:
-        given = np.asarray(k, dtype=float)
+        given = as_floats(k)
         if given.ndim != (1 if n is None else 0):
             raise ValueError("IDM needs successes k with trials n, or one list of counts k without n")
         self._binary, self._strength = n is not None, as_range("s", s, above=0)[1]
@@ -206,7 +206,7 @@ class IDM(_Dirichlet):
 
 def as_range(name: str, value: Range, above: float = -np.inf, below: float = np.inf) -> np.ndarray:
     """Return the two ends of a number or a range, which must lie strictly between the limits."""
-    given = np.asarray(value, dtype=float)
+    given = as_floats(value)
     if given.shape not in ((), (2,)):
         raise ValueError(f"{name} must be a number or a (low, high) pair, got {value!r}")
     low, high = both = np.broadcast_to(given, 2)

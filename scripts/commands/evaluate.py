@@ -61,6 +61,10 @@ def _lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     if bounds := evaluation.bounds:
         yield "Lower return", _describe(bounds.lower)
         yield "Upper return", _describe(bounds.upper)
+        for name in bounds.lower.no_effect:
+            yield "", f"{name} showed no effect: it has none, or only a rare one."
+        if not bounds.lower.return_range:
+            yield "", "With no --return-range, these two intervals assume no rare, unseen returns."
         if bounds.lower.value > bounds.upper.value:
             yield "", "The two estimates cross: these episodes show no effect of the ranges."
 
@@ -68,6 +72,7 @@ def _lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
 def _describe(result: credal.Result) -> str:
     means = ", ".join(f"{name} averages {member['mean']:.3g}" for name, member in result.parameters.items())
     problems = "".join(f"; NOT CONVERGED: {problem}" for problem in result.problems)
+    problems = problems.replace("return_range", "--return-range")
     return f"{Interval(result.value, *result.interval)} where {means}{problems}"
 
 

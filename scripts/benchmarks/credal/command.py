@@ -12,19 +12,19 @@ from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 
 from .... import credal
+from ....credal.returns.episodes import Episodes
 from ....credal.returns.policies import Actor
-from ....credal.returns.real import Episodes
 from ....credal.sampling.branching import branch
 from ....credal.sampling.pool import counted, draw_pool
 from ....credal.sampling.samplers import Independence, Sampler, Walk
 from ....credal.sampling.search import search
 from ....credal.sets.polytope import cells_of
 from ..common import Row, Rows, report, timed
-from . import cases
+from . import cases, rrls, tails
 from .cases import CASES, LAKE_LOWER, LAKE_POLICY, LAKE_SET, NO_BUDGET, Case, cube, quadratic
 from .figure import branching_figure
 
-Part = Literal["speed", "accuracy", "lake", "heuristics", "room", "pictures"]
+Part = Literal["speed", "accuracy", "lake", "coverage", "physics", "heuristics", "room", "pictures"]
 
 SPEED_SIZES = (1, 1000), (1, 10**5), (2, 1000), (2, 10**4), (2, 10**5), (3, 1000), (3, 10**4), (4, 300)
 
@@ -34,8 +34,9 @@ class CredalBenchmark:
     """Speed, accuracy and coverage of lower expectations, against exact answers.
 
     Attributes:
-        parts: What to measure.
-        seeds: For cheap functions. Heuristics and real episodes get 1 in 10, and trained models 1 in 80.
+        parts: What to measure. `physics` needs MuJoCo.
+        seeds: For cheap functions. Coverage gets 1 in 2, heuristics and FrozenLake 1 in 10, and trained
+            models and MuJoCo 1 in 80.
         out: The folder for the tables, as JSON, and the picture.
     """
 
@@ -114,6 +115,20 @@ def lake(settings: CredalBenchmark) -> Rows:
         yield {"returns": "real", "episodes": n} | _summary(list(results), LAKE_LOWER) | timing
 
 
+def coverage(settings: CredalBenchmark) -> Rows:
+    """How often intervals hold on misleading returns, with their range and, as a control, without."""
+    for name, (case, return_range) in tails.TAILS.items():
+        for given in (return_range, None):
+            row = tails.coverage(case, max(settings.seeds // 2, 1), n=1000, return_range=given)
+            yield {"case": name, "exact": case.exact, "range": str(given)} | row
+
+
+def physics(settings: CredalBenchmark) -> Rows:
+    """MuJoCo's masses and friction, against a grid with ten times the episodes."""
+    for env in rrls.TASKS:
+        yield from rrls.compare(env, max(settings.seeds // 80, 1))
+
+
 def heuristics(settings: CredalBenchmark) -> Rows:
     """What postponing and racing do to the least leaf, against the plain chain on the same random numbers."""
     normals = credal.Normal(mean=(-1, 1), sd=1)
@@ -169,7 +184,8 @@ def pictures(settings: CredalBenchmark) -> Rows:
 
 def main(settings: CredalBenchmark) -> None:
     """Run the chosen parts; print each table and save it."""
-    parts = {part.__name__: part for part in (speed, accuracy, lake, heuristics, room, pictures)}
+    everything = speed, accuracy, lake, coverage, physics, heuristics, room, pictures
+    parts = {part.__name__: part for part in everything}
     credal.lower_expectation(quadratic, cases.NORMALS)  # compiles
     with warnings.catch_warnings(action="ignore", category=credal.ConvergenceWarning):
         for name in settings.parts:

@@ -48,10 +48,15 @@ def test_a_bad_range_is_named(run, ranges, message):
         evaluate_run(run, ranges=ranges)
 
 
-def test_an_attribute_that_others_are_derived_from_is_refused(tmp_path):
+def test_a_range_with_no_effect_is_refused(tmp_path):
     train(quick(env="CartPole-v1"), tmp_path)
-    with pytest.raises(ValueError, match="derives other values from masspole"):
-        evaluate_run(tmp_path, ranges={"masspole": (0.1, 1)})
+    with pytest.raises(ValueError, match="screen_width has no effect"):
+        evaluate_run(tmp_path, ranges={"screen_width": (100, 900)}, credal_episodes=50)
+
+
+def test_a_return_range_needs_ranges(run):
+    with pytest.raises(ValueError, match="need ranges"):
+        evaluate_run(run, return_range=(0, 1))
 
 
 def test_evaluating_builds_no_callbacks(tmp_path, monkeypatch):

@@ -15,8 +15,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import curiogym.envs  # noqa: F401
 from curiogym import credal
+from curiogym.credal.returns.episodes import Episodes
 from curiogym.credal.returns.policies import Actor
-from curiogym.credal.returns.real import Episodes
 from curiogym.scripts.benchmarks.credal.cases import LAKE_LOWER, LAKE_POLICY, LAKE_SET, lake_value
 
 pytestmark = pytest.mark.filterwarnings("ignore::curiogym.credal.ConvergenceWarning")
@@ -208,7 +208,6 @@ def test_evaluation_leaves_the_model_and_its_env_alone(algorithm, deterministic)
 @pytest.mark.parametrize(
     ("env", "parameters", "options", "message"),
     [
-        ("CartPole-v1", {"masspole": (0.1, 0.2)}, {}, "cannot be built with .*masspole.*configure"),
         ("FrozenLake-v1", LAKE_SET, {}, "name the parameter"),
         (Wage, {"wage": (2, 1)}, {}, "wage is reversed"),
         (Wage, {"wage": 2}, {}, "env_kwargs"),

@@ -164,7 +164,7 @@ def test_numpy_scalars_are_taken_as_they_are():
 
 def test_the_tuning_constants_can_be_changed():
     assert credal.lower_expectation(quadratic, LINE, n=1000, holdout=0.5).n_evals == 1500
-    assert credal.lower_expectation(quadratic, NORMALS, n=80, min_ess=10).converged
+    assert credal.lower_expectation(quadratic, NORMALS, n=80, min_ess=10, min_variance_draws=0).converged
     coarse = credal.lower_expectation(quadratic, LINE, method="grid", grid_steps=(1,) * 5)
     assert abs(coarse.argmin["mean"]) == pytest.approx(0.5)  # a vertex, though the minimum is at 0.1
     assert credal.lower_expectation(quadratic, LINE, min_interval_ess=10**6).interval[0] == -np.inf

@@ -2,12 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from curiogym.agents import RunSettings
 from curiogym.scripts.benchmarks import logger_cost, throughput
 from curiogym.scripts.benchmarks.common import report
-from curiogym.scripts.benchmarks.credal import command
+from curiogym.scripts.benchmarks.credal import command, rrls
 from curiogym.scripts.cli import main
 
 BRIEF = RunSettings("CartPole-v1", steps=256, pictures=False, algorithm_kwargs={"n_steps": 16, "n_epochs": 1})
@@ -31,6 +32,14 @@ def test_the_credal_benchmark_finds_the_known_answers(tmp_path, monkeypatch):
     assert saved_rows(tmp_path / "speed.json")[0]["error"] < 1e-10
     assert all(row["value RMSE"] < row["width"] for row in saved_rows(tmp_path / "accuracy.json"))
     assert (tmp_path / "credal-branching.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_grids_lower_return_is_that_of_the_credal_set():
+    centres = (np.arange(10) + 0.5) / 10
+    returns = np.subtract.outer(centres, 2 * centres)[..., None]
+    found = rrls.grid_lower(returns, np.zeros((10, 10)))
+    assert found["value"] == pytest.approx(0.2 - 2 * 0.8, abs=0.02)
+    assert found["means, as shares"] == "0.20 0.80"
 
 
 def test_the_replay_benchmark_reports_task_returns_without_the_bonus(tmp_path):

@@ -52,6 +52,24 @@ def test_credal_bounds_over_an_argument_or_an_attribute(tmp_path, name, offset):
     assert saved["upper_return"]["value"] == pytest.approx(8 + offset, abs=0.3)
 
 
+def test_a_return_range_allows_for_an_unseen_disaster(tmp_path, capsys):
+    flags = "--episodes 2 --no-gif --ranges pay=0,10 --credal-episodes 300"
+    assert evaluate(tmp_path / "plain", flags)["lower_return"]["interval"][0] > 1
+    assert "With no --return-range" in capsys.readouterr().out
+    stated = evaluate(tmp_path / "stated", f"{flags} --return-range -1000 10")["lower_return"]
+    assert stated["interval"][0] < 2 - 1000 / 300
+    assert "With no --return-range" not in capsys.readouterr().out
+
+
+def test_a_mujoco_field_is_named_on_the_command_line(tmp_path):
+    pytest.importorskip("mujoco")
+    flags = "--episodes 2 --no-gif --ranges body_mass[cart]=1,100 --credal-episodes 100"
+    saved = evaluate(tmp_path, flags, env="InvertedPendulum-v5")
+    # A light cart is thrown about by an untrained agent.
+    assert saved["lower_return"]["parameters"]["body_mass[cart]"]["mean"] < 40
+    assert saved["lower_return"]["value"] < saved["upper_return"]["value"]
+
+
 def test_a_folder_that_cannot_be_written_costs_no_figures(tmp_path, monkeypatch, capsys):
     def refuse(path, contents):
         raise PermissionError(13, "Permission denied")
