@@ -2,6 +2,8 @@
 
 from gymnasium import register
 
+from .background import MovingBackground
+from .deep_sea import DeepSeaEnv
 from .noisy_tv import NoisyTV
 from .room.env import RoomEnv
 from .room.floor_plan import FloorPlan
@@ -9,7 +11,7 @@ from .room.layouts import NOISY_CORRIDOR
 from .room.stuck_door import StuckDoorEnv
 from .tv import TVS
 
-__all__ = ["TVS", "FloorPlan", "NoisyTV", "RoomEnv", "StuckDoorEnv"]
+__all__ = ["TVS", "DeepSeaEnv", "FloorPlan", "MovingBackground", "NoisyTV", "RoomEnv", "StuckDoorEnv"]
 
 
 def _register(name: str, env: type[RoomEnv], steps: int, **settings: object) -> None:
@@ -21,3 +23,4 @@ _register("Maze-v0", RoomEnv, 300, rooms=5, maze_seed=4, tv_channels=8, tv_noise
 _register("NoisyCorridor-v0", RoomEnv, 200, text_map=NOISY_CORRIDOR, tv_channels=8, tv_noise="uniform")
 _register("Gauge-v0", StuckDoorEnv, 200, sensor="gauge", tv="region")
 _register("Contact-v0", StuckDoorEnv, 200, sensor="force", tv="static")
+register("curiogym/DeepSea-v0", f"{__name__}:DeepSeaEnv")

@@ -98,6 +98,17 @@ class NoisyTV(gym.Wrapper[NDArray[Any], Any, NDArray[Any], Any], gym.utils.Recor
         return self._region is not None and bool(self._region(observation))
 
 
+def has_colours_first(image: spaces.Box) -> bool:
+    """Whether the first axis, as the smaller of the two ends, holds the colours."""
+    return len(image.shape) == 3 and image.shape[0] < image.shape[2]
+
+
+def brightest_pixel(image: spaces.Box) -> float:
+    """The upper bound of an image, or 1 if it has none that is positive."""
+    upper = float(image.high.max())
+    return upper if 0 < upper < np.inf else 1.0
+
+
 class _Display:
     """Joins a TV's picture to the observations of a space."""
 
@@ -109,7 +120,7 @@ class _Display:
             )
         self._tv = tv
         self._screen: Screen | None = None
-        self._colours_first = len(inner.shape) == 3 and inner.shape[0] < inner.shape[2]
+        self._colours_first = has_colours_first(inner)
         self._axis = int(self._colours_first)
         self._dtype = np.dtype(inner.dtype)
         if len(inner.shape) == 1:
@@ -132,7 +143,7 @@ class _Display:
     def _add_screen(self, inner: spaces.Box, brightest: float | None) -> tuple[NDArray[Any], NDArray[Any]]:
         """Set up the strip below an image, and return its bounds."""
         upper = float(inner.high.max())
-        brightest = (upper if 0 < upper < np.inf else 1.0) if brightest is None else brightest
+        brightest = brightest_pixel(inner) if brightest is None else brightest
         if not 0 < brightest <= max(upper, 1):
             raise ValueError(f"brightest must be above 0 and at most {max(upper, 1)}, got {brightest!r}")
         self._strip = list(inner.shape)

@@ -10,11 +10,18 @@ from .checks import check_choice, check_integer
 
 Picture = NDArray[np.float64]
 
-TVS = ("none", "region", "remote", "flash", "static", "two-mode", "learnable", "drift")
+TVS = (
+    "none", "region", "remote", "flash", "static", "two-mode", "learnable", "drift", "clock", "balls",
+    "stations",
+)  # fmt: skip
 # The normal noise is cut at six standard deviations, so that every observation space has bounds.
 NOISE_BOUNDS = {"uniform": (-1.0, 1.0), "normal": (-2.0, 4.0), "two-mode": (-1.0, 1.0)}
+OWN_BOUNDS = dict.fromkeys(("learnable", "drift", "balls"), (-1.0, 1.0))
+OWN_BOUNDS |= dict.fromkeys(("clock", "stations"), (0.0, 1.0))
 MAX_CHANNELS = 65_536
 DRIFT_STEP = 0.05
+CLOCK_PERIOD = 1000
+BALL_SPEEDS = 0.02, 0.06
 
 
 class TV:
@@ -30,6 +37,9 @@ class TV:
             `"two-mode"`: static with two-mode noise.
             `"learnable"`: a chaotic but deterministic function of the previous picture.
             `"drift"`: a slow random walk in each channel.
+            `"clock"`: the episode's time. Channel k, from 1, runs from 0 to 1 k times in 1,000 steps.
+            `"balls"`: coordinates that bounce between -1 and 1, with a random start and speed.
+            `"stations"`: each press picks one channel at random, one-hot; the picture stays.
         channels: The picture's size.
         noise: `"uniform"` on [-1, 1], `"normal"` with mean 1 and standard deviation 0.5, or `"two-mode"`,
             uniform within 0.1 of -0.9 or 0.9.
@@ -41,20 +51,24 @@ class TV:
         check_choice("tv_noise", noise, NOISE_BOUNDS)
         self.kind, self.channels = kind, channels
         self.noise = "two-mode" if kind == "two-mode" else noise
-        self.low, self.high = NOISE_BOUNDS["uniform" if kind in ("learnable", "drift") else self.noise]
-        self.has_remote = kind in ("remote", "flash")
+        self.low, self.high = OWN_BOUNDS.get(kind, NOISE_BOUNDS[self.noise])
+        self.has_remote = kind in ("remote", "flash", "stations")
         self._off = np.zeros(channels)
         self._frequencies = np.linspace(1, 2.5, channels) * (-1) ** np.arange(channels)
+        self._velocity, self._time = self._off, 0
         self.picture: Picture = self._off
 
     def reset(self, rng: np.random.Generator, in_region: bool) -> None:
         """Show the first picture of an episode."""
-        self.picture = self._off
+        self.picture, self._time = self._off, 0
         if self.kind == "learnable":
             self.picture = self._deterministic_picture(math.cos(math.pi * rng.random()))
         elif self.kind == "drift":
             self.picture = rng.uniform(-1, 1, self.channels)
-        else:
+        elif self.kind == "balls":
+            self.picture = rng.uniform(-1, 1, self.channels)
+            self._velocity = rng.uniform(*BALL_SPEEDS, self.channels) * rng.choice((-1, 1), self.channels)
+        elif self.kind != "clock":
             self.step(rng, in_region, pressed=False)
 
     def step(self, rng: np.random.Generator, in_region: bool, pressed: bool) -> bool:
@@ -67,13 +81,21 @@ class TV:
             # The logistic map: successive values are uncorrelated, yet each fixes the next.
             self.picture = self._deterministic_picture(1 - 2 * self.picture[0] ** 2)
         elif kind == "drift":
-            moved = self.picture + rng.normal(0, DRIFT_STEP, self.channels)
-            self.picture = 2 * moved.clip(-1, 1) - moved  # reflected at the bounds
-        elif kind != "remote":
+            self.picture = _reflect(self.picture + rng.normal(0, DRIFT_STEP, self.channels))
+        elif kind == "balls":
+            moved = self.picture + self._velocity
+            self.picture = _reflect(moved)
+            self._velocity = np.where(np.abs(moved) > 1, -self._velocity, self._velocity)
+        elif kind == "clock":
+            self._time += 1
+            self.picture = self._time * np.arange(1, self.channels + 1) % CLOCK_PERIOD / CLOCK_PERIOD
+        elif kind not in ("remote", "stations"):
             self.picture = self._off
         return watching
 
     def _draw(self, rng: np.random.Generator) -> Picture:
+        if self.kind == "stations":
+            return (np.arange(self.channels) == rng.integers(self.channels)).astype(float)
         if self.noise == "normal":
             return np.minimum(np.maximum(rng.normal(1, 0.5, self.channels), self.low), self.high)
         uniform = rng.uniform(-1, 1, self.channels)
@@ -84,6 +106,10 @@ class TV:
         picture = np.sin(self._frequencies * state)
         picture[0] = state
         return picture
+
+
+def _reflect(values: Picture) -> Picture:
+    return 2 * values.clip(-1, 1) - values
 
 
 class Screen:

@@ -71,6 +71,44 @@ def test_a_small_network_learns_the_learnable_tv_but_not_static():
     assert explained_by_small_mlp(watch("static")).max() < 0.05
 
 
+def test_the_clock_tells_the_episodes_time():
+    pictures = watch("clock", steps=1001, channels=3)
+    expected = [[0.001, 0.002, 0.003], [0.4, 0.8, 0.2], [0.001, 0.002, 0.003]]
+    np.testing.assert_allclose(pictures[[0, 399, 1000]], expected)
+
+
+@pytest.mark.parametrize(("kind", "same"), [("clock", True), ("balls", False)])
+def test_each_episode_starts_anew(kind, same):
+    tv, rng, starts = TV(kind, 2, "uniform"), np.random.default_rng(0), []
+    for _ in range(2):
+        tv.reset(rng, in_region=False)
+        tv.step(rng, in_region=False, pressed=False)
+        starts.append(tv.picture)
+    assert np.array_equal(*starts) == same
+
+
+def test_balls_follow_a_triangle_wave():
+    pictures = watch("balls", steps=500, channels=16)
+    pictures = pictures[:, np.abs(pictures[0]) < 0.9]  # these do not bounce on their first step
+    velocity = pictures[1] - pictures[0]
+    straight = pictures[0] + np.arange(500)[:, None] * velocity
+    np.testing.assert_allclose(pictures, 2 / np.pi * np.arcsin(np.sin(np.pi / 2 * straight)), atol=1e-6)
+    assert 0.02 <= np.abs(velocity).min() < np.abs(velocity).max() <= 0.06
+    assert velocity.min() < 0 < velocity.max()
+
+
+def test_a_press_picks_one_station_uniformly_and_it_stays():
+    tv, rng, counts = TV("stations", 5, "normal"), np.random.default_rng(0), 0
+    for _ in range(500):
+        assert tv.step(rng, in_region=False, pressed=True)
+        picked = tv.picture.copy()
+        assert not tv.step(rng, in_region=False, pressed=False)
+        assert np.array_equal(tv.picture, picked)
+        assert sorted(picked) == [0, 0, 0, 0, 1]
+        counts += picked
+    assert stats.chisquare(counts).pvalue > 0.01
+
+
 def test_drift_is_slow_but_goes_everywhere():
     pictures = watch("drift")
     assert correlation_in_time(pictures).min() > 0.95
