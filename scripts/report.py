@@ -17,7 +17,7 @@ from ..agents.runs.report import Interval, Label, curve_band, group_runs, iqm, l
 
 __all__ = ["iqm", "markdown", "plot_curves", "summarize", "write_csv", "write_report"]
 
-CURVES = ("task_return", "success_rate", "coverage", "at_tv")
+CURVES = ("task_return", "eval_return", "success_rate", "coverage", "at_tv")
 # An underscore inside a word is no emphasis, and a bracket is a link only before a parenthesis.
 _MARKUP = re.compile(r"[\\|*`~$&]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")
 

@@ -53,6 +53,18 @@ class Succeed(gym.Wrapper):
         return *outcome, info | {"success": 1.0}
 
 
+class NumberedCells(gym.Wrapper):
+    """Each of an episode's steps is in a cell of its own, which no env with another seed has."""
+
+    def reset(self, *, seed=None, options=None):
+        self.first = self.first if seed is None else 10 * seed
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action):
+        *outcome, info = self.env.step(action)
+        return *outcome, info | {"visited_cell": self.first + self.unwrapped.t}
+
+
 class PayFromFile(gym.Wrapper):
     def __init__(self, env, path):
         super().__init__(env)

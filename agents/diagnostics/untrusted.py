@@ -30,7 +30,8 @@ def _code_named(settings: RunSettings) -> list[str]:
     others = settings.bonus, settings.curiosity | selectors, settings.algorithm_kwargs, settings.env_kwargs
     names = [Call.parse(wrapper).name for wrapper in settings.wrappers]
     names += re.findall(r"[^\W\d][\w.]*:[\w.]*", repr((*others, settings.wrappers)))
-    return [settings.env] * (":" in settings.env) + sorted({name for name in names if not _is_harmless(name)})
+    imported = [name for name in (settings.env, settings.algorithm) if ":" in name]
+    return imported + sorted({name for name in names if not _is_harmless(name)})
 
 
 @global_generators_kept()

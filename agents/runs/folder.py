@@ -33,8 +33,9 @@ class RunResult:
         settings: What was run.
         final: `steps`, `episodes`; `task_return` and `success_rate` over the last 50 episodes; `solved_at`,
             the first step at which 80% of them had succeeded; `coverage` over all envs; the share of steps
-            `at_tv`, and `at_tv_late` in the last fifth; the number of features `masked`; `process_seconds`.
-        curve: The same every 2,048 steps, with `at_tv` over those steps, and without the two that sum up.
+            `at_tv`, and `at_tv_late` in the last fifth; the number of features `masked`; `process_seconds`;
+            the latest `eval_return`; the `cells` visited; `episodes_to_solve` and `seconds_to_solve`.
+        curve: The same every 2,048 steps, with `at_tv` over those steps, and without those that sum up.
         masked_features: The names of the features masked at the end.
         finished: False if the run was paused.
         maps: Visits, EU and AU, for `draw_maps`.

@@ -68,7 +68,8 @@ def named_files(settings: RunSettings) -> dict[str, Path]:
     values: list[object] = []
     map_leaves(values.append, json.loads(settings.to_json())["algorithm_kwargs"])
     classes = [value for value in values if isinstance(value, str) and IMPORT_PATH.fullmatch(value)]
-    calls = [settings.env, entry_point, *bonuses, *classes, *settings.wrappers, *settings.callbacks]
+    calls = [settings.env, entry_point, settings.algorithm, *bonuses, *classes]
+    calls += [*settings.wrappers, *settings.callbacks]
     pending = [call.partition(":")[0].strip(" (") for call in calls if ":" in call]
     pending = [name for name in pending if name != "__main__"]  # it has no spec to find
     installed = [importlib.util.find_spec(name) for name in pending if _is_library(name.partition(".")[0])]

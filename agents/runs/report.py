@@ -20,7 +20,16 @@ Label = Callable[[RunSettings], tuple[str, str]]
 ALL_TASKS = "all tasks"
 TASK_SETTINGS = ("env", "env_kwargs", "wrappers", "tv", "tv_kwargs", "success_return")
 BOOKKEEPING = ("seed", "tensorboard", "pictures", "checkpoints", "checkpoint_seconds")
-METRICS = ("task_return", "success_rate", "steps_to_solve", "coverage", "at_tv_late", "process_seconds")
+METRICS = (
+    "task_return",
+    "eval_return",
+    "success_rate",
+    "steps_to_solve",
+    "coverage",
+    "at_tv_late",
+    "process_seconds",
+)
+TOTALS = {"episodes_to_solve": "episodes", "seconds_to_solve": "process_seconds"}
 SHARES = ("success_rate", "coverage", "at_tv", "at_tv_late")
 
 
@@ -32,8 +41,23 @@ class Interval(NamedTuple):
     high: float
 
     def __str__(self) -> str:
-        value, low, high = (f"{x:,.0f}" if abs(x) >= 100 else f"{x + 0.0:.3g}" for x in self)
+        value, low, high = map(_number, self)
         return value if math.isnan(self.low) else f"{value} [{low}, {high}]"
+
+
+class Seeds(NamedTuple):
+    """An interquartile mean with the score of each seed, for when there are too few for a bootstrap."""
+
+    value: float
+    scores: tuple[float, ...]
+
+    def __str__(self) -> str:
+        each = "; ".join(map(_number, self.scores)) if len(self.scores) > 1 else ""
+        return f"{_number(self.value)} ({each})" if each else _number(self.value)
+
+
+def _number(x: float) -> str:
+    return f"{x:,.0f}" if abs(x) >= 100 else f"{x + 0.0:.3g}"
 
 
 def mean_interval(values: Sequence[float]) -> Interval:
@@ -62,6 +86,12 @@ def iqm(*tasks: ArrayLike) -> Interval:
         return Interval(value, math.nan, math.nan)
     result = stats.bootstrap(samples, statistic, method="percentile", rng=np.random.default_rng(0))
     return Interval(value, *map(float, result.confidence_interval))
+
+
+def each_seed(*tasks: Sequence[float]) -> Seeds:
+    """The interquartile mean of all tasks' scores together, and for one task its scores in rising order."""
+    value = float(stats.trim_mean(np.concatenate(tasks), 0.25))
+    return Seeds(value, tuple(sorted(tasks[0])) if len(tasks) == 1 else ())
 
 
 def _flat(settings: RunSettings) -> dict[str, Any]:
@@ -106,47 +136,61 @@ def _reporting_success(runs: Sequence[RunResult]) -> Sequence[RunResult]:
 
 
 def scores(runs: Sequence[RunResult], metric: str) -> list[float]:
-    """Each run's final value, where it has one. In `steps_to_solve`, an unsolved run counts as its budget."""
+    """Each run's final value, where it has one. To solve, an unsolved run costs its whole budget."""
+    if metric in TOTALS:
+        finals = [run.final for run in _reporting_success(runs) if metric in run.final]
+        return [final[metric] or final[TOTALS[metric]] or 0.0 for final in finals]
     if metric == "steps_to_solve":
         return [run.final["solved_at"] or run.settings.steps for run in _reporting_success(runs)]
     if metric == "success_rate":
         return [run.final[metric] or 0.0 for run in _reporting_success(runs)]
-    return [value for run in runs if (value := run.final[metric]) is not None]
+    return [value for run in runs if (value := run.final.get(metric)) is not None]
 
 
 def summarize(
-    results: Sequence[RunResult], metrics: Sequence[str] = METRICS, label: Label | None = None
+    results: Sequence[RunResult],
+    metrics: Sequence[str] = METRICS,
+    label: Label | None = None,
+    statistic: Callable[..., Any] = iqm,
 ) -> list[dict[str, Any]]:
-    """A row for each task and method: `runs`, the share `solved`, and each metric's `iqm` or None.
+    """A row for each task and method: `runs`, the share `solved`, and each metric's `statistic` or None.
 
     With several tasks, each method that ran on all gets a row over all, for the metrics that are shares.
     """
     if not (groups := group_runs(results, label)):
         raise ValueError("there are no results to summarize")
     tasks, methods = (list(dict.fromkeys(names)) for names in zip(*groups, strict=True))
-    rows = [_row(task, method, [runs], metrics) for (task, method), runs in groups.items()]
+    rows = [_row(task, method, [runs], metrics, statistic) for (task, method), runs in groups.items()]
     for method in methods:
         if len(tasks) > 1 and all((task, method) in groups for task in tasks):
             strata = [groups[task, method] for task in tasks]
-            pooled = _row(ALL_TASKS, method, strata, [metric for metric in metrics if metric in SHARES])
+            pooled = _row(ALL_TASKS, method, strata, [name for name in metrics if name in SHARES], statistic)
             rows.append(dict.fromkeys(rows[0]) | pooled)
     return rows
 
 
-def _row(task: str, method: str, strata: list[list[RunResult]], metrics: Sequence[str]) -> dict[str, Any]:
+def _row(
+    task: str,
+    method: str,
+    strata: list[list[RunResult]],
+    metrics: Sequence[str],
+    statistic: Callable[..., Any],
+) -> dict[str, Any]:
     runs = [run for stratum in strata for run in stratum]
     solved = [run.final["solved_at"] is not None for stratum in strata for run in _reporting_success(stratum)]
     row: dict[str, Any] = {"task": task, "method": method, "runs": len(runs)}
     row["solved"] = float(np.mean(solved)) if solved else None
     for metric in metrics:
         samples = [values for stratum in strata if (values := scores(stratum, metric))]
-        row[metric] = iqm(*samples) if samples else None
+        row[metric] = statistic(*samples) if samples else None
     return row
 
 
 def curve_band(runs: Sequence[RunResult], metric: str) -> tuple[np.ndarray, np.ndarray] | None:
     """Steps, and the seeds' lower quartile, IQM and upper quartile. A stopped run holds its last value."""
-    curves = [[(row["steps"], row[metric]) for row in run.curve if row[metric] is not None] for run in runs]
+    curves = [
+        [(row["steps"], row[metric]) for row in run.curve if row.get(metric) is not None] for run in runs
+    ]
     if not (points := [np.array(curve, float).T for curve in curves if curve]):
         return None
     steps = np.linspace(max(x[0] for x, _ in points), max(x[-1] for x, _ in points), 200)

@@ -33,7 +33,8 @@ class RunSettings:
             `success` in the last `info` decides.
         bonus: A key of `BONUSES`, `module:Class`, a formula of those, or `none`.
         curiosity: Further arguments of `VecCuriosity`, such as `weight` or `mask`.
-        algorithm: The name that `make_agent` gets.
+        algorithm: The name that `make_agent` gets, or `module:Class` for an SB3 algorithm that is built
+            from `algorithm_kwargs` alone.
         algorithm_kwargs: Arguments of the algorithm's constructor. A class or function is `module:name`.
         policy: Our policy, or the one that SB3 would use.
         normalize_observations: Whether the agent sees its observations through `VecNormalize`.
@@ -41,7 +42,10 @@ class RunSettings:
         n_envs: The number of envs that step together.
         steps: The budget, over all envs. On-policy algorithms finish their last rollout.
         seed: Of the envs, the agent and the bonus.
-        stop_when_solved: Whether to stop once 80% of the last 50 episodes succeeded.
+        eval_every: Steps between evaluations of the deterministic policy in new envs; 0 for none. With
+            `success_return`, the run is then solved at the first of three in a row whose mean reaches that.
+        eval_episodes: The episodes of one evaluation.
+        stop_when_solved: Whether to stop once solved: by default, when 80% of the last 50 episodes succeeded.
         tensorboard: Whether to log to TensorBoard.
         pictures: Whether to keep maps of visits, EU and AU.
         checkpoints: Whether to save the agent and the bonus, during the run and at its end.
@@ -69,10 +73,13 @@ class RunSettings:
     pictures: bool = True
     checkpoints: bool = True
     checkpoint_seconds: NonNegativeFloat = 60.0
+    eval_every: NonNegativeInt = 0
+    eval_episodes: PositiveInt = 5
 
     @pydantic.field_validator(
-        "success_return", "n_envs", "steps", "seed", "checkpoint_seconds", mode="before"
-    )
+        "success_return", "n_envs", "steps", "seed", "checkpoint_seconds", "eval_every", "eval_episodes",
+        mode="before",
+    )  # fmt: skip
     @classmethod
     def _no_bool(cls, value: Any) -> Any:
         if isinstance(value, bool):
@@ -86,7 +93,8 @@ class RunSettings:
             look_up("bonus", self.bonus, {"none": None, **BONUSES})
         if self.tv is not None:
             look_up("tv", self.tv, dict.fromkeys(TVS))
-        check_keywords(self.algorithm, self.algorithm_kwargs, algorithm_class(self.algorithm), "rescore")
+        if not self.imports_algorithm:  # reading a run's settings must import nothing that they name
+            check_keywords(self.algorithm, self.algorithm_kwargs, self.agent_class(), "rescore")
         check_keywords("NoisyTV", self.tv_kwargs, NoisyTV.__init__)
         Settings.of(self.curiosity)
         if "bonus" in self.curiosity:
@@ -121,6 +129,15 @@ class RunSettings:
         values = dataclasses.asdict(self) | {"wrappers": [*self.wrappers], "callbacks": [*self.callbacks]}
         values["algorithm_kwargs"] = map_leaves(_to_import_path, self.algorithm_kwargs)
         return json.dumps(encode(values), sort_keys=True, default=_refuse)
+
+    @property
+    def imports_algorithm(self) -> bool:
+        """Whether `algorithm` is `module:Class`, and so no name of `make_agent`'s."""
+        return ":" in self.algorithm
+
+    def agent_class(self) -> Any:
+        """The class that `algorithm` names."""
+        return resolve(self.algorithm) if self.imports_algorithm else algorithm_class(self.algorithm)
 
     def agent_kwargs(self) -> dict[str, Any]:
         """The keyword arguments of `make_agent`, with each `module:name` imported."""

@@ -12,7 +12,6 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from ...envs import NoisyTV
 from ..sb3.adapters import adapt
-from ..sb3.algorithms import algorithm_class
 from .literals import build
 from .settings import RunSettings, check_keywords
 
@@ -59,7 +58,7 @@ def _env_creator(env_id: str) -> Callable[..., Any]:
 
 def check_text(settings: RunSettings) -> None:
     """Refuses text where the env or the algorithm expects a number, or would take `no` for true."""
-    env, agent = _env_creator(settings.env), algorithm_class(settings.algorithm)
+    env, agent = _env_creator(settings.env), settings.agent_class()
     for function, given in (env, settings.env_kwargs), (agent, settings.agent_kwargs()):
         for name, parameter in inspect.signature(function).parameters.items():
             if isinstance(value := given.get(name), str):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import HumanOutputFormat, KVWriter, Logger, TensorBoardOutputFormat
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
@@ -120,9 +121,7 @@ class Run:
             self.env = VecNormalize.load(str(checkpoint / "normalizer.pkl"), self.env)
         elif settings.normalize_observations:
             self.env = VecNormalize(self.env, norm_reward=False)
-        self.model = make_agent(
-            settings.algorithm, self.env, settings.policy == "stock", **settings.agent_kwargs()
-        )
+        self.model = _build_agent(settings, self.env)
         self._metrics = MetricsCallback(settings, self.curiosity, RunStats())
         self._callbacks: list[BaseCallback] = [build(call) for call in settings.callbacks if training]
         self._recorder: MapRecorder | None = None
@@ -210,6 +209,12 @@ class Run:
             self.model.save_replay_buffer(path / "replay_buffer.pkl")
         if self._recorder and (grid := self._recorder.grid) and self.settings.pictures:
             np.savez(path / "atlas.npz", rows=grid.rows, weights=grid.weights)
+
+
+def _build_agent(settings: RunSettings, env: VecEnv) -> BaseAlgorithm:
+    if settings.imports_algorithm:
+        return settings.agent_class()(env=env, **{"policy": "MlpPolicy"} | settings.agent_kwargs())
+    return make_agent(settings.algorithm, env, settings.policy == "stock", **settings.agent_kwargs())
 
 
 def _tensorboard_output(folder: Path, steps: int) -> KVWriter:

@@ -116,13 +116,14 @@ def _summary(result: RunResult, folder: Path) -> Iterator[tuple[str, str]]:
     lines = {
         "steps": ("Steps", "{steps:,} in {process_seconds:.0f} s, {episodes:,} episodes"),
         "task_return": ("Task return", "{task_return:.4g} over the last episodes"),
+        "eval_return": ("Evaluation", "a mean return of {eval_return:.4g}"),
         "success_rate": ("Success", "{success_rate:.0%} of the last episodes"),
         "solved_at": ("Solved", "at step {solved_at:,}"),
         "coverage": ("Coverage", "{coverage:.0%} of the floor"),
         "at_tv": ("At the TV", "{at_tv:.0%} of all steps, {at_tv_late:.0%} of the last fifth"),
     }
     yield from (
-        (title, text.format(**final)) for key, (title, text) in lines.items() if final[key] is not None
+        (title, text.format(**final)) for key, (title, text) in lines.items() if final.get(key) is not None
     )
     if final["masked"] is not None:
         yield "Masked", name_ranges(result.masked_features) or "nothing"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from curiogym.agents import RunResult, RunSettings
-from curiogym.agents.runs.report import METRICS, curve_band, mean_interval
+from curiogym.agents.runs.report import METRICS, curve_band, each_seed, mean_interval, scores
 from curiogym.scripts.report import iqm, markdown, summarize, write_report
 
 
@@ -34,6 +34,18 @@ def test_the_interval_matches_a_plain_stratified_bootstrap():
     draws = np.sort(np.hstack([rng.choice(task, (20_000, 10)) for task in tasks]))[:, 5:15].mean(1)
     assert iqm(*tasks)[1:] == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=0.04)
     assert np.ptp(iqm(tasks.ravel())[1:]) > 2 * np.ptp(iqm(*tasks)[1:])  # without strata it is far wider
+
+
+def test_each_seed_is_shown_after_the_iqm():
+    assert str(each_seed([9000, 1, 2, 6, 4])) == "4 (1; 2; 4; 6; 9,000)"
+    assert str(each_seed([3])) == str(each_seed([1, 2], [4, 99])) == "3"
+
+
+def test_an_unsolved_run_costs_all_its_seconds_and_one_that_never_timed_solving_is_left_out():
+    solved, unsolved, older = result(1, solved_at=10), result(0), result(1, solved_at=10)
+    solved.final.update(seconds_to_solve=2.0, process_seconds=9.0)
+    unsolved.final.update(seconds_to_solve=None, process_seconds=7.0)
+    assert scores([solved, unsolved, older], "seconds_to_solve") == [2, 7]
 
 
 def test_seeds_are_grouped_by_what_else_differs():

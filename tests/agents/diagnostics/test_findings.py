@@ -105,6 +105,7 @@ def test_the_agent_of_a_run_acts_without_trust():
         {"wrappers": ["mine.wrap"]},
         {"wrappers": ["gymnasium.wrappers:RecordVideo('marker')"]},
         {"env": "mine: CartPole-v1"},
+        {"algorithm": "mine:Agent"},
         {"algorithm_kwargs": {"gamma": "gymnasium:make('mine: CartPole-v1')"}},
         {"bonus": "rnd + mine:Bonus"},
         {"algorithm_kwargs": {"policy_kwargs": {"activation_fn": "mine:wrap"}}},
