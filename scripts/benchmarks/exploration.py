@@ -1,28 +1,33 @@
 """`curiogym benchmark`: compares how bonuses explore, with one policy and one budget."""
 
+import math
 import os
+import sys
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
-from gymnasium.spaces import Discrete
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 from pydantic.dataclasses import dataclass
 
-from ...agents import RunResult, RunSettings, sweep
-from ...agents.runs.tasks import make_env
+from ...agents import Outcome, RunResult, RunSettings, sweep
+from ...agents.runs.metrics import SOLVED_EVALUATIONS
+from ...agents.runs.report import each_seed
 from ...curiosity.common.names import look_up
 from ..flags import print_table, progress_bar
-from ..report import CURVES, Label, markdown, plot_curves, summarize, table_cells
-from .suites import SUITES
+from ..report import CURVES, markdown, plot_curves, summarize, table_cells
+from .methods import NotApplicable, with_method
+from .public import action_repeat, missing_extra
+from .suites import FIRST_FRESH_SEED, SUITES, Suite
 
-CONTROLS = {
-    "network-free": "NetworkFree",
-    "no-confidence": "NoConfidence",
-    "no-episodic": "NoEpisodic",
-    "no-lifelong": "NoLifelong",
-}
+LONG_RUN_SEEDS = 3
+RIVAL_STEPS = 3
+"""A rival stops at this many times the steps that the first method took to solve the task."""
+
+Runs = dict[tuple[str, str], list[RunSettings]]
+Outcomes = dict[tuple[str, str], list[Outcome]]
+"""Each under the names of its task and its method, with one item for each seed."""
 
 
 @dataclass(frozen=True)
@@ -30,14 +35,17 @@ class Benchmark:
     """Compare how bonuses explore, with one policy and one budget. Finished runs are kept.
 
     Attributes:
-        suites: Any of room, example, maze, hard-maze, hard-rooms, pixels, car, sac-car, door-key,
-            multi-room, dense, held-out.
+        suites: Any of quick, grid, control, deep, pixels, distractors, no-harm; room, example, maze,
+            hard-maze, hard-rooms, car, sac-car, door-key, multi-room, dense, held-out.
         tasks: Only the tasks of these names.
-        methods: A bonus; `none`; `random` actions; `peer:NAME:WEIGHT` for one of RLeXplore's; or CDRM
-            changed to be `unmasked`, `network-free`, `no-confidence`, `no-episodic`, `no-lifelong`, or
-            `stock`, with SB3's own policy.
-        seeds: The number of seeds.
-        first_seed: Seeds below 300 were used for tuning.
+        methods: By default the suite's own. A bonus, or `BONUS:WEIGHT`; `none`; `random` actions; `zoo` for
+            rl-zoo's tuned agent; `maxinfo-sac`; `peer:NAME:WEIGHT` for one of RLeXplore's; `masked:METHOD`
+            for a rival behind our mask; or CDRM changed to be `unmasked`, `network-free`, `no-confidence`,
+            `no-episodic`, `no-lifelong`, or `stock`, with SB3's own policy.
+        seeds: The number of seeds. By default 5, or 3 for long runs, and 1 in the quick suite.
+        first_seed: By default 300, and 0 in the quick suite. Seeds below 300 are for tuning, so they leave
+            out each suite's held-out task.
+        full_budget: Stop no run early, neither when solved nor at three times the first method's steps.
         workers: The number of local processes.
         ignore_code_changes: Keep finished runs even if the code has changed since.
         out: The folder for the runs, and for each suite's table and curves.
@@ -45,9 +53,10 @@ class Benchmark:
 
     suites: tuple[str, ...] = ("room",)
     tasks: tuple[str, ...] = ()
-    methods: tuple[str, ...] = ("cdrm", "unmasked", "none")
-    seeds: PositiveInt = 5
-    first_seed: int = 300
+    methods: tuple[str, ...] = ()
+    seeds: PositiveInt | None = None
+    first_seed: NonNegativeInt | None = None
+    full_budget: bool = False
     workers: int = min(os.cpu_count() or 1, 8)
     ignore_code_changes: bool = False
     out: Path = Path("runs/benchmark")
@@ -58,67 +67,118 @@ class Benchmark:
             look_up("task", task, known)
 
 
-def with_method(task: RunSettings, method: str) -> RunSettings:
-    """The run of `method` on `task`."""
-    kwargs: dict[str, Any]
-    match method.split(":"):
-        case ["unmasked"]:
-            return replace(task, curiosity={"mask": False})
-        case [name] if name in CONTROLS:
-            return replace(task, bonus=f"{__package__}.control:{CONTROLS[name]}")
-        case ["stock"]:
-            return replace(task, policy="stock")
-        case ["random"]:  # an off-policy learner acts uniformly at random until it starts to learn
-            discrete = isinstance(make_env(task).action_space, Discrete)
-            algorithm, kwargs = ("dqn", {}) if discrete else ("td3", {"action_noise": None})
-            kwargs |= {"learning_starts": 2 * task.steps, "buffer_size": 1}
-            return replace(task, bonus="none", algorithm=algorithm, algorithm_kwargs=kwargs)
-        case ["peer", name, weight]:
-            callback = f"{__package__}.peer:PeerCallback({name!r}, {float(weight)}, standardize=True)"
-            return replace(task, bonus="none", callbacks=(callback,))
-        case ["peer", *_]:
-            raise ValueError(f"expected peer:NAME:WEIGHT, such as peer:rnd:0.01, got {method!r}")
-    return replace(task, bonus=method)
-
-
 def main(settings: Benchmark) -> None:
     """Runs each suite, and prints and writes its table. Failed runs are raised once all suites have run."""
-    seeds = range(settings.first_seed, settings.first_seed + settings.seeds)
-    failures: list[str] = []
-    for name in settings.suites:
-        runs, labels = [], {}
-        for (task_name, task), method, seed in product(SUITES[name].tasks.items(), settings.methods, seeds):
-            if task_name in settings.tasks or not settings.tasks:
-                runs.append(replace(with_method(task, method), seed=seed))
-                labels[runs[-1].to_json()] = task_name, method
-        if runs:
-            failures += _run_suite(name, runs, labels, settings)
+    os.environ.setdefault("MUJOCO_GL", "disable")  # no task renders, and dm_control would look for a display
+    plans = {name: plan(SUITES[name], settings) for name in settings.suites}
+    if not any(plans.values()):
+        raise ValueError("there is nothing to run")
+    failures = [
+        failure for name, runs in plans.items() if runs for failure in _run_suite(name, runs, settings)
+    ]
     if failures:
         raise ValueError(f"these runs failed, and their rows are left out: {'; '.join(failures)}")
 
 
-def _run_suite(name: str, runs: list[RunSettings], labels: dict, settings: Benchmark) -> list[str]:
+def plan(suite: Suite, settings: Benchmark) -> Runs:
+    """The suite's runs. What cannot run is left out with a note, or is an error if a flag names it."""
+    runs: Runs = {}
+    for name, task, seeds in _tasks(suite, settings):
+        for method in settings.methods or suite.methods:
+            try:
+                run = with_method(task, method)
+            except (NotApplicable, ModuleNotFoundError) as error:
+                named = bool(settings.methods) and isinstance(error, ModuleNotFoundError)
+                _leave_out(f"{method} on {name}", str(error), named)
+            else:
+                runs[name, method] = [replace(run, seed=seed) for seed in seeds]
+    return runs
+
+
+def _tasks(suite: Suite, settings: Benchmark) -> Iterator[tuple[str, RunSettings, range]]:
+    first = suite.seeds.start if settings.first_seed is None else settings.first_seed
+    for name, task in suite.tasks.items():
+        if settings.tasks and name not in settings.tasks:
+            continue
+        if extra := missing_extra(task):
+            _leave_out(name, f"it needs pip install 'curiogym[{extra}]'", name in settings.tasks)
+        elif name == suite.held_out and first < FIRST_FRESH_SEED:
+            reason = f"it is held out of tuning, so its seeds start at {FIRST_FRESH_SEED}"
+            _leave_out(name, reason, name in settings.tasks)
+        else:
+            count = settings.seeds or (LONG_RUN_SEEDS if name in suite.long else len(suite.seeds))
+            stops = task.stop_when_solved and not settings.full_budget
+            yield name, replace(task, stop_when_solved=stops), range(first, first + count)
+
+
+def _leave_out(what: str, reason: str, named: bool) -> None:
+    if named:
+        raise ValueError(f"cannot run {what}: {reason}")
+    print(f"Left out {what}: {reason}", file=sys.stderr)
+
+
+def _run_suite(name: str, runs: Runs, settings: Benchmark) -> list[str]:
     """Reports on each task and method whose seeds all finished, and describes the runs that failed."""
+    first = (settings.methods or SUITES[name].methods)[0]
+    with progress_bar() as bar:
+        progress = bar.add_task(name, total=sum(map(len, runs.values())))
+        options = {"on_outcome": lambda _: bar.advance(progress)}
+        outcomes = _sweep({key: seeds for key, seeds in runs.items() if key[1] == first}, settings, options)
+        rivals = {
+            (task, method): [_stop_early(run, outcomes.get((task, first), [])) for run in seeds]
+            for (task, method), seeds in runs.items()
+            if method != first
+        }
+        outcomes |= _sweep(rivals, settings, options)
+    # The seeds that survive are no fair sample.
+    if complete := {key: outcomes[key] for key in runs if all(each.result for each in outcomes[key])}:
+        _report(name, complete, settings.out)
+    return [
+        f"{name}, {', '.join(key)}, seed {each.settings.seed} ({each.failure.reason})"
+        for key in runs
+        for each in outcomes[key]
+        if each.failure
+    ]
+
+
+def _sweep(runs: Runs, settings: Benchmark, options: dict[str, Any]) -> Outcomes:
+    flat, folder = [run for seeds in runs.values() for run in seeds], settings.out / "runs"
+    outcomes = iter(sweep(flat, folder, settings.workers, None, settings.ignore_code_changes, **options))
+    return {key: [next(outcomes) for _ in seeds] for key, seeds in runs.items()}
+
+
+def _stop_early(rival: RunSettings, first: list[Outcome]) -> RunSettings:
+    """Cuts the budget of a run that ends once it is solved, if all the first method's seeds were."""
+    steps = [(each.result and each.result.final["solved_at"]) or 0 for each in first]
+    if not (rival.stop_when_solved and steps and all(steps)):
+        return rival
+    to_confirm = (SOLVED_EVALUATIONS - 1) * rival.eval_every
+    return replace(
+        rival, steps=min(rival.steps, math.ceil(RIVAL_STEPS * each_seed(steps).value) + to_confirm)
+    )
+
+
+def _in_env_steps(result: RunResult) -> RunResult:
+    repeat = action_repeat(result.settings)
+
+    def scaled(row: dict[str, Any]) -> dict[str, Any]:
+        return row | {name: row[name] * repeat for name in ("steps", "solved_at") if row.get(name)}
+
+    settings = replace(result.settings, steps=result.settings.steps * repeat)
+    return replace(result, settings=settings, final=scaled(result.final), curve=[*map(scaled, result.curve)])
+
+
+def _report(name: str, outcomes: Outcomes, out: Path) -> None:
+    named = [(key, _in_env_steps(each.result)) for key in outcomes for each in outcomes[key] if each.result]
+    results, labels = [result for _, result in named], {id(result.settings): key for key, result in named}
 
     def label(run: RunSettings) -> tuple[str, str]:
-        return labels[run.to_json()]
+        return labels[id(run)]
 
-    with progress_bar() as bar:
-        task, folder = bar.add_task(name, total=len(runs)), settings.out / "runs"
-        options = settings.workers, None, settings.ignore_code_changes
-        outcomes = sweep(runs, folder, *options, on_outcome=lambda _: bar.advance(task))
-    failed = [(outcome.settings, outcome.failure.reason) for outcome in outcomes if outcome.failure]
-    incomplete = {label(run) for run, _ in failed}  # the seeds that survive are no fair sample
-    results = [each.result for each in outcomes if each.result and label(each.settings) not in incomplete]
-    if results:
-        _report(name, results, label, settings.out)
-    return [f"{name}, {', '.join(label(run))}, seed {run.seed} ({reason})" for run, reason in failed]
-
-
-def _report(name: str, results: list[RunResult], label: Label, out: Path) -> None:
-    rows = summarize(results, SUITES[name].metrics, label)
+    metrics = SUITES[name].metrics
+    rows = summarize(results, metrics, label, each_seed)
     print_table(table_cells(rows))
     (out / f"{name}.md").write_text(markdown(rows), encoding="utf-8")
-    curves = [metric.replace("steps_to_solve", "success_rate") for metric in SUITES[name].metrics]
-    figure = plot_curves(results, [metric for metric in CURVES if metric in curves], label)
+    curves = [metric.replace("steps_to_solve", "success_rate") for metric in metrics]
+    figure = plot_curves(results, [metric for metric in (*CURVES, "cells") if metric in curves], label)
     figure.savefig(out / f"{name}.png", dpi=110)

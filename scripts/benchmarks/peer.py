@@ -29,6 +29,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 
 from ...curiosity.encoding.features import Features
+from .mask import RivalMask
 
 PEERS = {
     "icm": "ICM",
@@ -41,6 +42,9 @@ PEERS = {
     "pseudo_counts": "PseudoCounts",
 }
 """The peer's class for each of our names."""
+
+STANDARDIZE_OVER = 2048
+"""The fewest steps over which bonuses are centred and scaled: as many as one of PPO's rollouts has."""
 
 _FIELDS = ("observations", "actions", "rewards", "terminateds", "truncateds", "next_observations")
 
@@ -56,14 +60,26 @@ def _repair(reward: Any, action_space: spaces.Space) -> None:
 class Peer:
     """One of the peer's bonuses: `record` each vector step, and `compute` after each rollout.
 
+    With a `mask`, the peer sees its observations with the noise held still.
+
     Attributes:
         seconds: The process time spent in the peer's own scoring and learning.
     """
 
-    def __init__(self, name: str, observation_space: Any, action_space: spaces.Space, n_envs: int) -> None:
+    def __init__(
+        self,
+        name: str,
+        observation_space: Any,
+        action_space: spaces.Space,
+        n_envs: int,
+        mask: RivalMask | None = None,
+    ) -> None:
         if name not in PEERS:
             raise ValueError(f"the peer has no bonus {name!r}; choose from {', '.join(PEERS)}")
         pixels = is_image_space(observation_space) and sorted(observation_space.shape)[1] >= 36
+        if pixels and mask:
+            raise ValueError(f"the mask cannot reach the raw pixels that the peer reads; use masked:{name}")
+        self.mask = mask
         self.features = None if pixels else Features(observation_space)
         self.transpose = pixels and not is_image_space_channels_first(observation_space)
         self.discrete = isinstance(action_space, spaces.Discrete)
@@ -102,6 +118,8 @@ class Peer:
     def compute(self) -> np.ndarray:
         """The bonuses `(steps, n_envs)` of the steps recorded since the last call. Then the peer learns."""
         samples = dict(zip(_FIELDS, map(torch.stack, zip(*self.steps, strict=True)), strict=True))
+        if self.mask:
+            self._hide_noise(samples, self.mask)
         if not self.has_statistics:
             # The peer would take 2,560 steps of the env to start its statistics; the first rollout serves.
             for part in getattr(self.reward, "rewards", [self.reward]):
@@ -109,12 +127,19 @@ class Peer:
                     part.obs_norm.update(samples["observations"].flatten(0, 1))
             self.has_statistics = True
         start = time.process_time()
-        for step in self.steps:
+        for step in zip(*samples.values(), strict=True):
             self.reward.watch(*step)
         bonus = self.reward.compute(samples).numpy()
         self.seconds += time.process_time() - start
         self.steps.clear()
         return bonus
+
+    @staticmethod
+    def _hide_noise(samples: dict[str, torch.Tensor], mask: RivalMask) -> None:
+        names = "observations", "actions", "next_observations"
+        mask.update(*(samples[name].flatten(0, 1).numpy() for name in names))
+        for name in names[::2]:
+            samples[name] = mask.apply(samples[name])
 
 
 class PeerCallback(BaseCallback):
@@ -124,9 +149,10 @@ class PeerCallback(BaseCallback):
         name: A key of `PEERS`.
         weight: Of the bonus, which the peer has divided by its running standard deviation.
         task_weight: Of the task reward.
-        standardize: Whether to centre and scale each rollout's bonuses too. The peer does not centre, so its
-            bonus pays for never finishing; try both on a task that can end.
+        standardize: Whether to centre and scale the bonuses too, over at least `STANDARDIZE_OVER` steps.
+            The peer does not centre, so its bonus pays for never finishing; try both on a task that can end.
         period: For off-policy learners, the vector steps between writes of the bonus into the replay buffer.
+        mask: Whether our noise mask stands in front of the peer.
     """
 
     def __init__(
@@ -136,15 +162,22 @@ class PeerCallback(BaseCallback):
         task_weight: float = 1.0,
         standardize: bool = False,
         period: int = 128,
+        mask: bool = False,
     ) -> None:
         super().__init__()
         self.name, self.weight, self.task_weight = name, weight, task_weight
-        self.standardize, self.period = standardize, period
+        self.standardize, self.period, self.mask = standardize, period, mask
         self.peer: Peer | None = None
+        self._recent = np.empty(0, np.float32)
+
+    def _on_training_start(self) -> None:
+        both = self.training_env.observation_space, self.training_env.action_space
+        mask = RivalMask(*both, self.model.seed) if self.mask else None
+        self.peer = self.peer or Peer(self.name, *both, self.training_env.num_envs, mask)
 
     def _on_step(self) -> bool:
-        env, step = self.training_env, self.locals
-        self.peer = self.peer or Peer(self.name, env.observation_space, env.action_space, env.num_envs)
+        assert self.peer is not None
+        step = self.locals
         actions = step.get("clipped_actions", step["actions"])
         self.peer.record(self.model._last_obs, actions, step["new_obs"], step["dones"], step["infos"])
         step["rewards"] *= self.task_weight  # in place, before SB3 adds the value of a truncated episode
@@ -167,5 +200,6 @@ class PeerCallback(BaseCallback):
         if not np.isfinite(bonus).all():
             raise FloatingPointError(f"the peer's {self.name} gave NaN or infinity")
         if self.standardize:
-            bonus = (bonus - bonus.mean()) / (bonus.std() + 1e-8)
+            self._recent = np.append(self._recent, bonus)[-max(bonus.size, STANDARDIZE_OVER) :]
+            bonus = (bonus - self._recent.mean()) / (self._recent.std() + 1e-8)
         return self.weight * bonus

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from ...agents import RunResult, RunSettings, train
 from ...agents.pictures import draw_maps
-from ..benchmarks.exploration import Benchmark, with_method
-from ..benchmarks.suites import ROOM
+from ..benchmarks.methods import with_method
+from ..benchmarks.suites import FIRST_FRESH_SEED, ROOM
 from ..flags import print_table, progress_bar
 
 METHODS = {"cdrm": "CDRM", "unmasked": "The same bonus, unmasked"}
@@ -25,7 +25,7 @@ class Demo:
     """
 
     steps: int = ROOM.steps
-    seed: int = Benchmark.first_seed
+    seed: int = FIRST_FRESH_SEED
     out: Path = Path("runs/demo.png")
 
 

@@ -1,4 +1,5 @@
 import re
+import sys
 from dataclasses import replace
 from itertools import product
 
@@ -8,10 +9,9 @@ from toy_tasks import quick
 
 from curiogym.agents import train
 from curiogym.agents.runs import sweeps
-from curiogym.agents.runs.tasks import make_env
 from curiogym.agents.runs.training import Run
-from curiogym.scripts.benchmarks import suites
-from curiogym.scripts.benchmarks.exploration import with_method
+from curiogym.scripts.benchmarks import exploration, suites
+from curiogym.scripts.benchmarks.methods import with_method
 from curiogym.scripts.cli import main
 
 
@@ -26,13 +26,6 @@ def test_a_short_demo_reports_on_both_bonuses_and_draws_them(tmp_path, capsys):
     assert main(["demo", "--steps", "2048", "--out", str(tmp_path / "demo.png")]) == 0
     assert len(re.findall(r"\d+% of late steps", capsys.readouterr().out)) == 2
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
-
-
-@pytest.mark.parametrize("task", [task for suite in suites.SUITES.values() for task in suite.tasks.values()])
-def test_every_task_builds_and_steps(task):
-    env = make_env(task)
-    env.reset(seed=0)
-    assert env.step(env.action_space.sample())[0] in env.observation_space
 
 
 def test_the_benchmark_has_a_row_for_each_method(tmp_path, monkeypatch):
@@ -65,6 +58,56 @@ def test_failed_runs_cost_only_their_own_rows_and_are_all_named(tmp_path, monkey
     assert named == [*product(["room"], ["none", "stock"], "01"), ("maze", "stock", "1")]
 
 
+def run_toy(tmp_path, monkeypatch, task, *flags):
+    """The table's steps to solve, for the task as it is and for a rival that never succeeds."""
+    suite = suites.Suite({"Toy": task}, ("steps_to_solve",), ("none", "stock"))
+    monkeypatch.setitem(suites.SUITES, "room", suite)
+
+    def method(task, name):
+        return task if name == "none" else task.changed({"env_kwargs.failures": 10**6})
+
+    monkeypatch.setattr(exploration, "with_method", method)
+    assert main(["benchmark", "--seeds", "2", "--workers", "0", "--out", str(tmp_path), *flags]) == 0
+    return re.findall(r"% +\| (.+?) +\|", (tmp_path / "room.md").read_text())
+
+
+@pytest.mark.parametrize(
+    ("changes", "flags", "cells"),
+    [
+        ({}, [], ["200 (200; 200)", "600 (600; 600)"]),
+        ({}, ["--full-budget"], ["200 (200; 200)", "768 (768; 768)"]),
+        ({"env_kwargs.failures": 10**5}, [], ["768 (768; 768)"] * 2),
+        ({"wrappers": ["gymnasium.wrappers:RepeatAction(2)"]}, [], ["200 (200; 200)", "600 (600; 600)"]),
+    ],
+)
+def test_a_rival_stops_at_three_times_the_first_methods_env_steps(
+    changes, flags, cells, tmp_path, monkeypatch
+):
+    assert run_toy(tmp_path, monkeypatch, quick(steps=768, stop_when_solved=True, **changes), *flags) == cells
+
+
+def seeds_planned(suite, **flags):
+    runs = exploration.plan(
+        suites.SUITES[suite], exploration.Benchmark(suites=(suite,), methods=("none",), **flags)
+    )
+    return {task: [run.seed for run in seeds] for (task, _), seeds in runs.items()}
+
+
+def test_seeds_are_fresh_and_fewer_on_long_runs_and_tuning_skips_the_held_out_task():
+    fresh, tuning = seeds_planned("grid"), seeds_planned("grid", first_seed=0, seeds=2)
+    assert (fresh["DoorKey-8x8"], fresh["KeyCorridorS6R3"]) == ([300, 301, 302, 303, 304], [300, 301, 302])
+    assert tuning == {task: [0, 1] for task in fresh if task != "UnlockPickup"}
+    assert seeds_planned("quick")["DoorKey-8x8"] == [0]
+
+
+def test_a_task_without_its_package_is_left_out_unless_it_is_named(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "vizdoom", None)
+    assert list(seeds_planned("pixels")) == ["pixel maze", "larger pixel maze"]
+    assert "MyWayHome: it needs pip install 'curiogym[vizdoom]'" in capsys.readouterr().err
+    with pytest.raises(ValueError, match=r"curiogym\[vizdoom\]"):
+        seeds_planned("pixels", tasks=("MyWayHome",))
+
+
 @pytest.mark.parametrize(("tv", "masked"), [("static", 8), ("learnable", 8), ("drift", 0)])
 def test_the_network_free_control_masks_what_is_uncorrelated_whether_noise_or_not(tv, masked):
     run = Run(
@@ -95,7 +138,11 @@ def test_each_ablation_changes_the_reward(method):
     [
         (["--methods", "peer:rnd"], "peer:NAME:WEIGHT"),
         (["--tasks", "Rom"], "'Room'"),
+        (["--methods", "peer:rnd:much"], "peer:NAME:WEIGHT"),
+        (["--methods", "masked:none"], "needs a bonus"),
+        (["--methods", "zoo"], "nothing to run"),
         (["--seeds", "0"], "seeds"),
+        (["--suites", "deep", "--tasks", "DeepSea-40", "--first-seed", "299"], "held out"),
     ],
 )
 def test_bad_flags_are_named(flags, cause, capsys):

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from scipy import stats
 from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from curiogym.scripts.benchmarks.peer import PEERS, Peer, PeerCallback
@@ -51,6 +53,27 @@ def test_off_policy_rewards_are_paid_in_their_own_rows():
     model = DQN("MlpPolicy", env, buffer_size=6, train_freq=1).learn(8, callback=paying_next_obs(env))
     buffer = model.replay_buffer
     np.testing.assert_array_equal(buffer.rewards, 2 * buffer.next_observations[..., 0])
+
+
+def test_off_policy_bonuses_are_standardised_over_more_than_one_period():
+    env = DummyVecEnv([lambda: Counter(99)])
+    callback = paying_next_obs(env)
+    callback.standardize = True
+    buffer = DQN("MlpPolicy", env, buffer_size=8, train_freq=1).learn(8, callback=callback).replay_buffer
+    np.testing.assert_allclose(buffer.rewards[4:, 0], 2 * stats.zscore(np.arange(1, 9))[4:], atol=1e-5)
+
+
+@pytest.mark.parametrize("mask", [False, True])
+def test_behind_the_mask_the_peer_sees_the_position_but_no_static(mask):
+    env, callback = (
+        make_vec_env("curiogym/Maze-v0", 16, 0, env_kwargs={"tv": "static"}),
+        PeerCallback("rnd", mask=mask),
+    )
+    model, seen = PPO("MlpPolicy", env, n_steps=128, n_epochs=1, seed=0), []
+    model.learn(0, callback=callback)
+    callback.peer.reward.compute = lambda samples: seen.append(samples) or samples["rewards"]
+    model.learn(2048, callback=callback)
+    assert (seen[0]["next_observations"].std((0, 1)) > 0.01).tolist() == [True] * 2 + [not mask] * 8
 
 
 @pytest.mark.parametrize("name", PEERS)
