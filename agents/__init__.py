@@ -16,11 +16,13 @@ from .runs.settings import RunSettings
 from .runs.sweeps import Outcome, sweep
 from .runs.training import load_run, resume, train
 from .sb3.algorithms import make_agent
+from .sb3.exploration_policy import ExplorationPolicy
 
 __all__ = [
     "CuriosityLogger",
     "CuriousHerReplayBuffer",
     "Evaluation",
+    "ExplorationPolicy",
     "Findings",
     "InspectSettings",
     "Maps",

@@ -35,12 +35,17 @@ class RescoringReplayBuffer(ReplayBuffer):
     the wrapper and the learner do not matter.
 
     Args:
-        rescore: False keeps each bonus as it was paid. The other arguments are SB3's.
+        rescore: False keeps each bonus's score as it was. The other arguments are SB3's.
+        reweight: Whether to give every bonus the latest weight, and to divide the sum by the task's scale.
+            The learner then sees the same rewards in any unit, and old bonuses fade with the weight.
     """
 
-    def __init__(self, *args: Any, rescore: bool = True, **kwargs: Any) -> None:
+    reweight = False
+
+    def __init__(self, *args: Any, rescore: bool = True, reweight: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.rescore = rescore
+        self.rescore, self.reweight = rescore, reweight
+        self.weights, self.weight, self.scale = np.ones(self.buffer_size), 1.0, 1.0
         self.curiosity: Curiosity | None = None
         self.seen: TransitionBuffer | None = None
         self.bonuses, self.factors = np.zeros_like(self.rewards), np.zeros_like(self.rewards)
@@ -58,7 +63,15 @@ class RescoringReplayBuffer(ReplayBuffer):
             self.curiosity = Handle.follow(infos[0].get(HANDLE))
             if self.rescore:
                 self._keep_features()
+            if self.reweight:
+                self._keep_weight()
         super().add(obs, next_obs, action, reward, done, infos)
+
+    def _keep_weight(self) -> None:
+        curiosity = self.curiosity
+        if curiosity and curiosity.n_envs == self.n_envs and curiosity.last_step:
+            self.weight, self.scale = curiosity.last_step.weight, curiosity.mixer.scale
+        self.weights[self.pos] = self.weight or 1
 
     def _keep_features(self) -> None:
         if self.curiosity is None or self.curiosity.n_envs != self.n_envs:
@@ -73,20 +86,28 @@ class RescoringReplayBuffer(ReplayBuffer):
             self.seen = TransitionBuffer(self.rewards.size, batch.obs.shape[1], batch.action.shape[1])
         self.seen[self.pos * self.n_envs + batch.env] = batch
         self.factors[self.pos, batch.env], self.scored[self.pos, batch.env] = step.factor, True
+        if self.curiosity.settings.normalize:  # what a terminal step is paid is no score
+            self.scored[self.pos, batch.env] = ~step.terminated
 
     def bonus(self, steps: Array, envs: Array) -> Array:
         """The bonus to learn from, for these entries of the buffer."""
         bonuses, scored = self.bonuses[steps, envs], self.scored[steps, envs]
+        if self.reweight:
+            bonuses *= self.weight / self.weights[steps]
         if self.curiosity is not None and self.seen is not None and scored.any():
             steps, envs = steps[scored], envs[scored]
             batch = self.seen[steps * self.n_envs + envs]
             bonuses[scored] = self.curiosity.rescore(batch, self.factors[steps, envs])
         return bonuses
 
+    def unit(self, env: VecNormalize | None) -> float:
+        """What rewards are divided by, unless `env` normalises them."""
+        return self.scale if self.reweight and not (env and env.norm_reward) else 1.0
+
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> Any:
         # SB3 draws its indices in private, and every buffer of its then reads `self.rewards[steps, envs]`.
-        stored = self.rewards
-        self.rewards = _Lookup(lambda *at: stored[at] - self.bonuses[at] + self.bonus(*at))  # type: ignore[assignment]
+        stored, unit = self.rewards, self.unit(env)
+        self.rewards = _Lookup(lambda *at: (stored[at] - self.bonuses[at] + self.bonus(*at)) / unit)  # type: ignore[assignment]
         try:
             return super().sample(batch_size, env)
         finally:
@@ -106,7 +127,8 @@ class CuriousHerReplayBuffer(RescoringReplayBuffer, HerReplayBuffer):
 
     def _get_virtual_samples(self, steps: Array, envs: Array, env: VecNormalize | None = None) -> Any:
         task_weight = self.curiosity.settings.task_weight if self.curiosity else 1.0
-        relabelling = _Relabelling(task_weight, self.bonus(steps, envs)[:, None], env)
+        unit = self.unit(env)
+        relabelling = _Relabelling(task_weight / unit, self.bonus(steps, envs)[:, None] / unit, env)
         wrapped: VecEnv | None = self.env
         self.env = wrapped and wrapped.unwrapped  # VecCuriosity warns anyone else who relabels
         try:

@@ -8,23 +8,29 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3 import TD3, HerReplayBuffer
+from stable_baselines3 import A2C, PPO, TD3, HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
-from torch import nn
 
 from ...curiosity import find_curiosity
 from ...curiosity.common.names import look_up
 from ...curiosity.wrappers.stack import check_above
 from .. import replay
-from ..policy import PlaceFeatures
 from .adapters import adapt
-from .mixins import AnyImageLayout, EvalModeOutsideTraining, NoiseForAnyEnvs, RolloutsOnly
+from .critics import ValueNormalization
+from .exploration_policy import ExplorationPolicy, start_blank
+from .mixins import (
+    AnyImageLayout,
+    EvalModeOutsideTraining,
+    NoiseForAnyEnvs,
+    RewardsInTaskUnits,
+    ShowsRollouts,
+)
 from .networks import choose_network
-from .ppo import ControllableDirections, CorrelatedExploration, ValueNormalization
+from .ppo import TwoCritics
 
 # On-policy `n_steps` are for 16 envs and off-policy `gradient_steps` for one: see `_for_envs`.
 _PPO = {
@@ -32,7 +38,7 @@ _PPO = {
     "batch_size": 256,
     "n_epochs": 4,
     "learning_rate": 1e-3,
-    "ent_coef": 0.01,
+    "ent_coef": 0.02,
     "gamma": 0.98,
 }
 _REPLAY = {"buffer_size": 200_000, "learning_starts": 1000, "batch_size": 128, "learning_rate": 1e-3}
@@ -50,7 +56,7 @@ _TD3 = _REPLAY | {"train_freq": 32, "gradient_steps": 16, "tau": 0.02}
 _SAC = _TD3 | {"use_sde": True, "use_sde_at_warmup": True, "ent_coef": "auto_0.1"}
 
 ALGORITHMS: dict[str, tuple[str, dict[str, Any]]] = {
-    "ppo": ("stable_baselines3:PPO", _PPO),
+    "ppo": ("stable_baselines3:PPO", _PPO | {"gamma": 0.99}),
     "a2c": ("stable_baselines3:A2C", {"n_steps": 8, "ent_coef": 0.01}),
     "dqn": ("stable_baselines3:DQN", _DQN),
     "sac": ("stable_baselines3:SAC", _SAC),
@@ -70,21 +76,27 @@ _RESCORING: dict[type, type] = {
 
 def algorithm_class(algorithm: str, stock_policy: bool = False) -> type[BaseAlgorithm]:
     """The class that `make_agent` builds for this name, whose `load` reads a saved agent."""
-    path, defaults = _entry(algorithm)
-    base = resolve_name(path)
-    if issubclass(base, OffPolicyAlgorithm):
-        return _subclass(base, NoiseForAnyEnvs)
-    if stock_policy:
-        return _subclass(base)
-    additions = (
-        (ValueNormalization, ControllableDirections, CorrelatedExploration) if defaults is _PPO else ()
-    )
-    return _subclass(base, *additions, RolloutsOnly)
+    return _subclass(_entry(algorithm)[0].partition(":")[2], bool(stock_policy))
 
 
 @cache
-def _subclass(base: type[BaseAlgorithm], *mixins: type) -> type[BaseAlgorithm]:
-    return type(base.__name__, (EvalModeOutsideTraining, AnyImageLayout, *mixins, base), {})
+def _subclass(name: str, stock_policy: bool) -> type[BaseAlgorithm]:
+    base = resolve_name(_entry(name)[0])
+    mixins: list[type] = [EvalModeOutsideTraining, AnyImageLayout]
+    if issubclass(base, OffPolicyAlgorithm):
+        mixins += [NoiseForAnyEnvs]
+    elif not stock_policy:
+        mixins += [ShowsRollouts, *[TwoCritics] * (base is PPO), RewardsInTaskUnits]
+        mixins += [ValueNormalization] * name.endswith("PPO")
+    found_as = f"{'Stock' if stock_policy else 'Tuned'}{name}"
+    return type(name, (*mixins, base), {"__module__": __name__, "__qualname__": found_as})
+
+
+def __getattr__(name: str) -> type[BaseAlgorithm]:
+    """Lets pickle find the classes, which are built on demand as sb3-contrib is slow to import."""
+    if name.startswith(("Stock", "Tuned")):
+        return _subclass(name[5:], name.startswith("Stock"))
+    raise AttributeError(name)
 
 
 def _entry(algorithm: str) -> tuple[str, dict[str, Any]]:
@@ -117,49 +129,58 @@ def make_agent(
     if not isinstance(env, VecEnv):
         env = adapt(gym.make(env) if isinstance(env, str) else env)
     n_envs = env.num_envs if isinstance(env, VecEnv) else 1
-    off_policy = issubclass(cls, OffPolicyAlgorithm)
-    policy, policy_kwargs = choose_network(env.observation_space, stock_policy, off_policy)
-    if "MlpLstmPolicy" in cls.policy_aliases:
-        policy = policy.replace("Policy", "LstmPolicy")
-    if overrides.get("policy", policy) not in (policy, cls.policy_aliases[policy]):
-        policy_kwargs = {}
-    place_cells = policy_kwargs.get("features_extractor_class") is PlaceFeatures
-    needs_more_entropy = place_cells or policy.startswith("Cnn")
-    if defaults is _PPO and needs_more_entropy and not isinstance(env.action_space, spaces.Box):
-        defaults = defaults | {"ent_coef": 0.04}  # or it commits to the first branch that is found
-    arguments = {"policy": policy, **_for_envs(defaults, n_envs), **overrides}
-    given = overrides.get("policy_kwargs") or {}
-    arguments["policy_kwargs"] = ({} if "features_extractor_class" in given else policy_kwargs) | given
-    if off_policy:
-        _choose_buffer(arguments, env, rescore)
-    elif "batch_size" in defaults and "batch_size" not in overrides:
-        arguments["batch_size"] = min(arguments["batch_size"], arguments["n_steps"] * n_envs)
+    arguments = _for_envs(defaults, n_envs, overrides) | overrides
+    arguments |= _policy_arguments(cls, env.observation_space, stock_policy, overrides)
+    if issubclass(cls, OffPolicyAlgorithm):
+        _choose_buffer(arguments, env, rescore, stock_policy)
     if issubclass(cls, TD3) and isinstance(env.action_space, spaces.Box):
         calm = np.zeros(env.action_space.shape)
         arguments.setdefault("action_noise", OrnsteinUhlenbeckActionNoise(calm, calm + 0.5, dt=0.1))
-    if issubclass(cls, ValueNormalization) and "optimizer_class" not in given:
-        arguments["policy_kwargs"].setdefault("optimizer_kwargs", {"eps": 1e-5, "fused": True})
     model = cls(env=env, **arguments)
-    if isinstance(features := model.policy.features_extractor, PlaceFeatures):
-        features.start_blank(model.policy)
-    if isinstance(model, ValueNormalization):
-        nn.init.zeros_(model.policy.value_net.weight)  # random values would drown small returns
+    if isinstance(model, ShowsRollouts):
+        start_blank(model.policy)
     model.policy.set_training_mode(False)
     return model
 
 
-def _for_envs(defaults: dict[str, Any], n_envs: int) -> dict[str, Any]:
-    """Keeps the learning per env step about the same for any number of envs."""
+def _policy_arguments(
+    cls: type[BaseAlgorithm], space: spaces.Space, stock: bool, overrides: dict[str, Any]
+) -> dict[str, Any]:
+    recurrent = "MlpLstmPolicy" in cls.policy_aliases
+    name, keywords = choose_network(space, stock, cells=issubclass(cls, ShowsRollouts) and not recurrent)
+    if recurrent:
+        name = name.replace("Policy", "LstmPolicy")
+    policy, given = overrides.get("policy", name), overrides.get("policy_kwargs") or {}
+    if policy != name or "features_extractor_class" in given:
+        keywords = {}
+    if not stock and "optimizer_class" not in given and not issubclass(cls, A2C):  # A2C uses RMSprop
+        eps = {"eps": 1e-5} if issubclass(cls, ShowsRollouts) else {}  # as SB3 has it
+        if cls.__name__ != "QRDQN":  # which sets its own
+            keywords["optimizer_kwargs"] = eps | {"fused": True}
+    if policy == name and not stock and issubclass(cls, PPO | A2C):
+        policy = ExplorationPolicy
+    return {"policy": policy, "policy_kwargs": keywords | given}
+
+
+def _for_envs(defaults: dict[str, Any], n_envs: int, overrides: dict[str, Any]) -> dict[str, Any]:
+    """Keeps the learning per env step about the same for any number of envs, and for any `train_freq`."""
     if "gradient_steps" in defaults:
-        return defaults | {"gradient_steps": defaults["gradient_steps"] * n_envs}
-    batch_size = defaults.get("batch_size", 1)
-    whole_batches = batch_size // math.gcd(batch_size, n_envs)
-    n_steps = defaults["n_steps"] * max(16 / n_envs, 0.25)
-    return defaults | {"n_steps": math.ceil(n_steps / whole_batches) * whole_batches}
+        every, unit = np.append(overrides.get("train_freq", defaults["train_freq"]), "step")[:2].tolist()
+        updates = n_envs * defaults["gradient_steps"] / defaults["train_freq"] * int(every)
+        return defaults | {"gradient_steps": math.ceil(updates) if unit == "step" else -1}
+    n_steps, batch_size = defaults["n_steps"] * max(16 / n_envs, 0.25), defaults.get("batch_size")
+    if batch_size is None:
+        return defaults | {"n_steps": math.ceil(n_steps)}
+    if "n_steps" in overrides:
+        return defaults | {"batch_size": min(batch_size, overrides["n_steps"] * n_envs)}
+    each = round(batch_size / n_envs)  # the steps of each env in a batch
+    if not each:
+        return defaults | {"n_steps": math.ceil(n_steps)}
+    return defaults | {"n_steps": each * round(n_steps / each), "batch_size": each * n_envs}
 
 
-def _choose_buffer(arguments: dict[str, Any], env: VecEnv | gym.Env, rescore: bool) -> None:
-    """Replaces SB3's buffer by ours for rescoring, and always for HER, which would drop the bonus."""
+def _choose_buffer(arguments: dict[str, Any], env: VecEnv | gym.Env, rescore: bool, stock: bool) -> None:
+    """Our buffers serve the default weight, rescoring, and HER, whose own buffer would drop the bonus."""
     n_steps, is_dict = arguments.get("n_steps", 1), isinstance(env.observation_space, spaces.Dict)
     default = DictReplayBuffer if is_dict else NStepReplayBuffer if n_steps > 1 else ReplayBuffer
     buffer = arguments.get("replay_buffer_class") or default
@@ -169,7 +190,11 @@ def _choose_buffer(arguments: dict[str, Any], env: VecEnv | gym.Env, rescore: bo
         arguments.pop("n_steps", None)
     elif n_steps > 1:
         raise ValueError(f"{buffer.__name__} has no n-step returns; leave out n_steps={n_steps}")
-    if find_curiosity(env) and (rescore or buffer is HerReplayBuffer):
+    curiosity = find_curiosity(env)
+    if curiosity and curiosity.settings.weight is None and not stock and buffer in _RESCORING:
+        keywords = {"rescore": rescore, "reweight": True} | keywords
+        buffer = _RESCORING[buffer]
+    elif curiosity and (rescore or buffer is HerReplayBuffer):
         buffer, keywords = _RESCORING.get(buffer, buffer), {"rescore": rescore} | keywords
         if not issubclass(buffer, replay.RescoringReplayBuffer):
             raise ValueError(f"rescore=True needs {buffer.__name__} to subclass RescoringReplayBuffer")

@@ -1,34 +1,30 @@
-"""What `make_agent` adds to SB3's algorithms, so that only `learn` changes an agent."""
+"""What `make_agent` adds to SB3's algorithms."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any
 
+import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.noise import VectorizedActionNoise
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecTransposeImage
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper, VecTransposeImage
+from torch.utils._pytree import tree_map
 
-from ..policy import PlaceFeatures
+from ...curiosity import Curiosity, find_curiosity
+from .exploration_policy import ExplorationPolicy, show_rollout, vector_features
 from .networks import mixes_layouts
 
 
 class EvalModeOutsideTraining(BaseAlgorithm):
-    """SB3 leaves the policy in training mode, in which any call of it would move the inputs' statistics."""
+    """Ends each round of training at once, so that the policy's new statistics take effect and are saved."""
 
     def train(self, *args: Any, **kwargs: Any) -> None:
         try:
             super().train(*args, **kwargs)  # type: ignore[misc]
         finally:
             self.policy.set_training_mode(False)
-
-    @classmethod
-    def load(cls, *args: Any, **kwargs: Any) -> Self:
-        model = super().load(*args, **kwargs)
-        model.policy.set_training_mode(False)
-        return model
 
 
 class AnyImageLayout(BaseAlgorithm):
@@ -60,32 +56,49 @@ class NoiseForAnyEnvs(BaseAlgorithm):
             self.action_noise = noise
 
 
-class RolloutsOnly(OnPolicyAlgorithm):
-    """Tells place cells which calls belong to a rollout, as opposed to a callback or the user."""
+def time_ordered(buffer: RolloutBuffer, device: torch.device) -> tuple[Any, torch.Tensor]:
+    """The observations and actions of a rollout, with one row for each env of each step in turn."""
 
-    def collect_rollouts(self, env: VecEnv, callback: Any, *args: Any, **kwargs: Any) -> bool:
-        extractors = [module for module in self.policy.modules() if isinstance(module, PlaceFeatures)]
+    def rows(values: Any) -> torch.Tensor:
+        tensor = torch.from_numpy(values).flatten(0, 1)
+        return (tensor.float() if tensor.is_floating_point() else tensor).to(device)  # MPS has no float64
 
-        @contextmanager
-        def collecting(value: bool) -> Iterator[None]:
-            try:
-                for extractor in extractors:
-                    extractor.collecting = value
-                yield
-            finally:
-                for extractor in extractors:
-                    extractor.collecting = not value
-
-        paused: Any = _Decorated(callback, collecting(False))
-        with collecting(True):
-            return super().collect_rollouts(env, paused, *args, **kwargs)
+    return tree_map(rows, buffer.observations), rows(buffer.actions)
 
 
-class _Decorated:
-    """`target`, with `decorator` on each of its methods."""
+class ShowsRollouts(OnPolicyAlgorithm):
+    """Fits the policy's inputs to the true rollouts, and so to no call of a callback and no padding."""
 
-    def __init__(self, target: Any, decorator: Callable) -> None:
-        self.target, self.decorator = target, decorator
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        if isinstance(self.policy, ExplorationPolicy):
+            self.policy.recent = None
 
-    def __getattr__(self, name: str) -> Any:
-        return self.decorator(getattr(self.target, name))
+    def train(self) -> None:
+        if vector_features(self.policy):
+            show_rollout(self.policy, *time_ordered(self.rollout_buffer, self.device), self.n_envs)
+        super().train()
+
+
+class RewardsInTaskUnits(OnPolicyAlgorithm):
+    """Divides the summed reward by the task's scale, so that one critic's values outlast a change of it."""
+
+    def collect_rollouts(self, env: VecEnv, *args: Any, **kwargs: Any) -> bool:
+        curiosity, normalizer = find_curiosity(env), self._vec_normalize_env
+        if curiosity and curiosity.n_envs == env.num_envs and not (normalizer and normalizer.norm_reward):
+            env = _Scaled(env, curiosity)
+        return super().collect_rollouts(env, *args, **kwargs)
+
+
+class _Scaled(VecEnvWrapper):
+    def __init__(self, venv: VecEnv, curiosity: Curiosity) -> None:
+        # Not VecEnv's constructor, which would question every env again for each rollout.
+        self.venv, self.mixer, self.num_envs = venv, curiosity.mixer, venv.num_envs
+        self.class_attributes = {}
+
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        return observations, rewards / self.mixer.scale, dones, infos

@@ -44,13 +44,18 @@ class ImageFeatures(BaseFeaturesExtractor):
 class CombinedFeatures(BaseFeaturesExtractor):
     """A CNN for each image of a Dict, beside its other parts, standardised. Any key will do."""
 
+    vectors: type[StandardFeatures] = StandardFeatures
+
     def __init__(self, observation_space: spaces.Dict, cnn_output_dim: int = 256) -> None:
         images = {key: part for key, part in observation_space.items() if image_axes(part)}
         rest = spaces.Dict({key: part for key, part in observation_space.items() if key not in images})
-        super().__init__(observation_space, len(images) * cnn_output_dim + spaces.flatdim(rest))
+        others = self.vectors(rest) if rest else None
+        super().__init__(
+            observation_space, len(images) * cnn_output_dim + (others.features_dim if others else 0)
+        )
         self.image_keys, self.other_keys = list(images), list(rest)
         self.images = nn.ModuleList(ImageFeatures(part, cnn_output_dim) for part in images.values())
-        self.rest = StandardFeatures(rest) if rest else None
+        self.rest = others
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
         parts = [cnn(observations[key]) for key, cnn in zip(self.image_keys, self.images, strict=True)]
@@ -59,22 +64,38 @@ class CombinedFeatures(BaseFeaturesExtractor):
         return torch.cat(parts, 1)
 
 
-def choose_network(space: spaces.Space, stock: bool, off_policy: bool) -> tuple[str, dict[str, Any]]:
-    """SB3's name of the policy, and its `policy_kwargs`. With `stock`, SB3's extractor wherever it fits."""
-    if isinstance(space, spaces.Dict):
-        images = any(map(image_axes, space.values()))
-        readable = all(_sb3_reads(part) and _names_a_module(key) for key, part in space.items())
-        if readable and not mixes_layouts(space) and (stock or not images):
-            return "MultiInputPolicy", {}
-        return "MultiInputPolicy", _reading_with(CombinedFeatures if images else StandardFeatures)
-    if image_axes(space):
-        return "CnnPolicy", {} if _sb3_reads(space) else _reading_with(ImageFeatures)
-    if stock or not isinstance(space, spaces.Box):
-        return "MlpPolicy", {}
-    if off_policy or space.low.size > 32:
-        return "MlpPolicy", _reading_with(StandardFeatures)
+class CombinedPlaceFeatures(CombinedFeatures):
+    """The same with place cells, which come last."""
+
+    vectors = PlaceFeatures
+
+
+def choose_network(
+    space: spaces.Space, stock: bool = False, cells: bool = True
+) -> tuple[str, dict[str, Any]]:
+    """SB3's name of the policy, and its `policy_kwargs`.
+
+    Args:
+        space: Of the observations.
+        stock: Whether to keep SB3's extractor wherever it can read the space.
+        cells: Whether to add place cells, which need on-policy rollouts and a linear first layer.
+    """
+    vectors = PlaceFeatures if cells and not stock else StandardFeatures
     # Tanh units saturate while a critic learns returns far from 0.
-    return "MlpPolicy", {"features_extractor_class": PlaceFeatures, "activation_fn": nn.ReLU}
+    units = {} if stock else {"activation_fn": nn.ReLU}
+    if image_axes(space):
+        return "CnnPolicy", {"features_extractor_class": NatureCNN} if _sb3_reads(space) else _reading_with(
+            ImageFeatures
+        ) | units
+    if not isinstance(space, spaces.Dict):
+        return "MlpPolicy", {} if stock else _reading_with(vectors) | units
+    readable = all(_sb3_reads(part) and _names_a_module(key) for key, part in space.items())
+    if stock and readable and not mixes_layouts(space):
+        return "MultiInputPolicy", {}
+    combined = CombinedPlaceFeatures if vectors is PlaceFeatures else CombinedFeatures
+    return "MultiInputPolicy", _reading_with(
+        combined if any(map(image_axes, space.values())) else vectors
+    ) | units
 
 
 def mixes_layouts(space: Any) -> bool:

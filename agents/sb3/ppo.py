@@ -1,89 +1,160 @@
-"""Three additions to SB3's PPO and its relatives. They change how it learns, not what it saves."""
+"""PPO's update with one critic for the task and one for the bonus."""
 
-from contextlib import nullcontext
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from gymnasium import spaces
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from torch import Tensor
+from stable_baselines3.common.utils import explained_variance
 
-from ...curiosity.encoding.features import Features
-from ..policy import PlaceFeatures
-
-KEEP_PROBABILITY = 0.5
-"""The chance that an env keeps the noise that chose its last action."""
-MAX_ACTIONS = 128
-"""With more, one rollout cannot show what they steer."""
+from ...curiosity.common.arrays import Array
+from ...curiosity.common.compiled import jit
+from .critics import standardized
+from .mixins import time_ordered
+from .rollouts import TwoStreamRollouts
 
 
-class ValueNormalization(OnPolicyAlgorithm):
-    """Trains the critic on standardised returns, and keeps its outputs in the reward's units (as in PopArt).
+class Targets(NamedTuple):
+    """A rollout's rows. `returns` and `values` are standardised, with a column for each critic."""
 
-    A bonus can then be small enough for a first task reward to outshine it, and still guide the search.
+    log_probs: Array
+    advantages: Array
+    returns: Array
+    values: Array
+    shares: Array
+
+
+@jit()
+def _policy_loss(log_probs: Array, rows: Array, targets: Targets, clip: float) -> tuple[Array, Array]:
+    """The clipped surrogate, the approximate KL and the clip fraction; and the first's gradient."""
+    figures, gradient = np.zeros(3), np.zeros(len(rows), np.float32)
+    for i, row in enumerate(rows):
+        log_ratio, advantage = log_probs[i] - targets.log_probs[row], targets.advantages[row]
+        ratio = np.exp(log_ratio)
+        plain, clipped = advantage * ratio, advantage * min(max(ratio, 1 - clip), 1 + clip)
+        if abs(ratio - 1) <= clip or plain < clipped:
+            gradient[i] = -plain / len(rows)
+        figures[0] -= min(plain, clipped)
+        figures[1] += ratio - 1 - log_ratio
+        figures[2] += abs(ratio - 1) > clip
+    return figures / len(rows), gradient
+
+
+@jit()
+def _value_loss(values: Array, rows: Array, targets: Targets, clip: float) -> tuple[float, Array]:
+    """Both critics' squared errors, weighted by their shares; and its gradient."""
+    loss, gradient = 0.0, np.zeros_like(values)
+    for i, row in enumerate(rows):
+        for critic, share in enumerate(targets.shares):
+            old = targets.values[row, critic]
+            error = min(max(values[i, critic], old - clip), old + clip) - targets.returns[row, critic]
+            loss += share * error**2 / len(rows)
+            if abs(values[i, critic] - old) <= clip:
+                gradient[i, critic] = 2 * share * error / len(rows)
+    return loss, gradient
+
+
+class TwoCritics(TwoStreamRollouts):
+    """Follows the task's advantage plus the weight times the bonus's.
+
+    Each critic learns in its own units, so a change of the weight acts at once and leaves no stale values.
+
+    Attributes:
+        bonus_gamma: The bonus's discount, if `gamma` is larger. Far-off novelty is gone when it is reached.
     """
 
-    def train(self) -> None:
-        returns = self.rollout_buffer.returns.astype(float)
-        mean = float(returns.mean())
-        scale = max(float(returns.std()), 1e-4 * abs(mean), 1e-12)
-        self._change_units(1 / scale, -mean / scale)
-        try:
-            super().train()
-        finally:
-            self._change_units(scale, mean)
-
-    @torch.no_grad()
-    def _change_units(self, factor: float, shift: float) -> None:
-        head, buffer = self.policy.value_net, self.rollout_buffer
-        head.weight.mul_(factor)
-        for values in head.bias, torch.from_numpy(buffer.returns), torch.from_numpy(buffer.values):
-            values.copy_((values.cpu().double() * factor + shift).float())  # MPS has no float64
-
-
-class CorrelatedActionNoise:
-    """A policy's forward hook. It redraws discrete actions with noise that lasts, as gSDE does for a Box."""
-
-    def __init__(self) -> None:
-        self.waits: Tensor | None = None
-
-    def __call__(self, policy: Any, _: Any, outputs: tuple) -> tuple:
-        if not policy.features_extractor.collecting:
-            return outputs
-        probabilities = policy.action_dist.distribution.probs
-        fresh = torch.empty_like(probabilities).exponential_()
-        kept = torch.rand_like(fresh[:, :1]) < KEEP_PROBABILITY
-        self.waits = fresh if self.waits is None else self.waits.where(kept, fresh)
-        # A race of exponential waits is won with just these probabilities.
-        actions = (probabilities / self.waits).argmax(1)
-        return actions, outputs[1], policy.action_dist.log_prob(actions), *outputs[3:]
-
-
-class ControllableDirections(OnPolicyAlgorithm):
-    """Shows the first rollout to place cells that found no smooth features, as only it holds the actions."""
-
+    LOGGED = "policy_gradient_loss", "approx_kl", "clip_fraction", "value_loss", "entropy_loss"
+    bonus_gamma = 0.98
     n_epochs: int
+    batch_size: int
+    normalize_advantage: bool
+    target_kl: float | None
+    clip_range: Any
+    clip_range_vf: Any
 
     def train(self) -> None:
-        features: Any = self.policy.features_extractor
-        buffer = self.rollout_buffer
-        waiting = isinstance(features, PlaceFeatures) and not (features.watching or features.gain)
-        early = self._n_updates // self.n_epochs * buffer.rewards.size <= PlaceFeatures.WATCH
-        if waiting and early and spaces.flatdim(self.action_space) <= MAX_ACTIONS:
-            path = buffer.observations.reshape(buffer.buffer_size, buffer.n_envs, -1).astype(float)
-            true = buffer.episode_starts[1:] == 0
-            actions = Features(self.action_space).encode(buffer.actions[:-1][true], true.sum())
-            features.follow(path[:-1][true], actions, np.diff(path, axis=0)[true])
-        super().train()
+        if not self.has_two_critics:
+            return super().train()
+        policy, task, bonus = self.policy, self.rollout_buffer, self.bonus_rollout
+        policy.set_training_mode(True)
+        self._update_learning_rate(policy.optimizer)
+        advantages = bonus.advantages(min(self.gamma, self.bonus_gamma), self.gae_lambda)
+        task.advantages += bonus.weight * advantages
+        returns = np.column_stack([task.returns.ravel(), (advantages + bonus.values[:-1]).ravel()])
+        values = np.column_stack([task.values.ravel(), bonus.values[:-1].ravel()])
+        with (
+            standardized(policy.value_net, returns[:, 0], values[:, 0]) as (_, task_scale),
+            standardized(policy.bonus_value_net, returns[:, 1], values[:, 1]) as (_, bonus_scale),
+        ):
+            self._optimize(self._targets(returns, values, np.array([task_scale, bonus_scale])))
+        self.logger.record("train/explained_variance", explained_variance(values[:, 0], returns[:, 0]))
+
+    def _targets(self, returns: Array, values: Array, scales: Array) -> Targets:
+        advantages = self.rollout_buffer.advantages.astype(float).ravel()
+        if self.normalize_advantage:
+            advantages = (advantages - advantages.mean()) / (advantages.std() or 1)
+        returns, values = ((both - both.mean(0)) / scales for both in (returns, values))
+        # The critics share their hidden layers, which serve each as far as its returns matter.
+        variances = np.square(scales * [1, self.bonus_rollout.weight])
+        return Targets(
+            self.rollout_buffer.log_probs.ravel(), advantages, returns, values, variances / variances.sum()
+        )
+
+    def _optimize(self, targets: Targets) -> None:
+        observations, actions = time_ordered(self.rollout_buffer, self.device)
+        clips, taken, history = self._clip_ranges(), actions.numpy(force=True), []
+        for rows in self._batches():
+            outputs, values = self.passes.forward(
+                _select(observations, torch.from_numpy(rows).to(self.device))
+            )
+            log_probs, entropy = self.sampler.evaluate(outputs, taken[rows], rows)
+            figures, d_log_probs = _policy_loss(log_probs, rows, targets, clips["clip_range"])
+            value_loss, d_values = _value_loss(values, rows, targets, clips.get("clip_range_vf", np.inf))
+            history.append((*figures, value_loss, -entropy))
+            if self.target_kl is not None and figures[1] > 1.5 * self.target_kl:
+                break
+            self._descend(d_log_probs, float(self.vf_coef) * d_values)
+        self._record(np.array(history), clips)
+
+    def _clip_ranges(self) -> dict[str, float]:
+        schedules = {"clip_range": self.clip_range, "clip_range_vf": self.clip_range_vf}
+        return {
+            name: float(each(self._current_progress_remaining)) for name, each in schedules.items() if each
+        }
+
+    def _batches(self) -> Iterator[Array]:
+        size = self.rollout_buffer.rewards.size
+        for _ in range(self.n_epochs):
+            self._n_updates += 1
+            yield from np.split(torch.randperm(size).numpy(), range(self.batch_size, size, self.batch_size))
+
+    def _descend(self, d_log_probs: Array, d_values: Array) -> None:
+        optimizer = self.policy.optimizer
+        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        for parameter in parameters:
+            parameter.grad = None
+        self.passes.backward(self.sampler.backward(d_log_probs, -float(self.ent_coef)), d_values)
+        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))).item()
+        if not np.isfinite(norm):
+            raise ValueError("PPO's gradient is not finite; check the observations and rewards for NaN")
+        if norm > self.max_grad_norm:
+            torch._foreach_mul_(gradients, self.max_grad_norm / norm)
+        optimizer.step()
+
+    def _record(self, history: Array, clips: dict[str, float]) -> None:
+        """SB3's tags, with its KL of the last epoch and its loss of the last batch."""
+        figures = dict(zip(self.LOGGED, history.mean(0), strict=True)) | clips
+        figures["approx_kl"] = history[self.rollout_buffer.rewards.size // -self.batch_size :, 1].mean()
+        figures["loss"] = history[-1] @ [1, 0, 0, self.vf_coef, self.ent_coef]
+        if hasattr(self.policy, "log_std"):
+            figures["std"] = self.policy.log_std.exp().mean().item()
+        for name, value in figures.items():
+            self.logger.record(f"train/{name}", value)
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
 
 
-class CorrelatedExploration(OnPolicyAlgorithm):
-    """Explores with correlated noise if the policy has place cells, as small random steps cancel out."""
-
-    def collect_rollouts(self, *args: Any, **kwargs: Any) -> bool:
-        features = self.policy.features_extractor
-        smooth = isinstance(features, PlaceFeatures) and features.gain > 0
-        holding = smooth and isinstance(self.action_space, spaces.Discrete)
-        with self.policy.register_forward_hook(CorrelatedActionNoise()) if holding else nullcontext():
-            return super().collect_rollouts(*args, **kwargs)
+def _select(observations: Any, rows: torch.Tensor) -> Any:
+    if isinstance(observations, dict):
+        return {key: _select(part, rows) for key, part in observations.items()}
+    return observations.index_select(0, rows)

@@ -40,7 +40,6 @@ def upgrade_curiosity(contents: Fields, detail_size: int) -> Fields:
     nodes: dict[tuple, list] = {}
     old = _value(_link(contents["state"], nodes))
     episodes, n_features = _fields(old["episodes"]), len(contents["features"][0][0])
-    scale = _fields(old["task_scale"])
     return {key: old[key] for key in ("rng", "bonus", "recent", "steps", "learned_steps", "losses")} | {
         "settings": _settings(nodes),
         "encoder": {
@@ -51,10 +50,42 @@ def upgrade_curiosity(contents: Fields, detail_size: int) -> Fields:
             },
         },
         "mixer": {
-            "normalizer": _fields(old["normalizer"]),
-            "task_scale": scale | {"worst_return_rate": scale["stuck"]},
+            "normalizer": _normalizer(_fields(old["normalizer"])),
+            "task_scale": _task_scale(_fields(old["task_scale"])),
+            "longest": 0.0,
         },
-        "tracker": episodes | {"current": torch.nn.functional.pad(episodes["current"], (0, detail_size))},
+        "tracker": episodes
+        | {
+            key: torch.nn.functional.pad(episodes[key], (0, more))
+            for key, more in (("current", detail_size), ("returns", 1))
+        },
+    }
+
+
+def _normalizer(old: Fields) -> Fields:
+    """Format 1 kept no minimum. The mean stands in for it until the next step."""
+    return {"statistics": old["statistics"][[0, 1, 2, 1]]}
+
+
+def _task_scale(old: Fields) -> Fields:
+    """Format 1 kept the rewards' sizes, and the share of episodes that ended with the worst return.
+
+    A run goes on at the weight that it had. Past its first 2,048 steps, its baseline is a constant.
+    """
+    size, stuck = old["total"] / max(old["count"], 1), old["stuck"]
+    weight = max(size * max(stuck**4, 0.002), old["peak"] / 100 * max(stuck, 0.002)) or 0.01
+    size, peak = max(size, weight), old["peak"] if stuck < 1 else 0.0
+    usual = -size if old["worst"] < 0 else 0.0
+    baseline = {"noise": 1e-3 * size, "cost": 0.0, "best": usual, "cap": 0.0}
+    return {
+        "baseline": baseline | {"coefficients": torch.tensor([usual], dtype=torch.float64)},
+        "sample": torch.zeros(0, 0, dtype=torch.float64),
+        "next_fit": 4096 if old["count"] >= 2048 else 256,
+        "sums": torch.zeros(0, dtype=torch.float64),
+        "count": old["count"],
+        "squares": old["count"] * size**2,
+        "peak": peak,
+        "gains": max((peak or 1) / 100, size) / weight - 1,
     }
 
 

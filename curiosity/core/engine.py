@@ -32,22 +32,25 @@ Listener = Callable[[Transitions, Metrics], None]
 
 @jit()
 def _total(task: Array, task_weight: float, intrinsic: Array, envs: Array, returns: Array) -> Array:
-    """The agent's rewards. Adds their two parts to each env's returns."""
+    """The agent's rewards. Adds their two parts to each env's returns, and 1 to its length."""
     rewards = np.empty(len(envs))
     for row, env in enumerate(envs):
         rewards[row] = task_weight * task[row] + intrinsic[row]
         returns[env, 0] += task[row]
         returns[env, 1] += intrinsic[row]
+        returns[env, 2] += 1
     return rewards
 
 
 @dataclass(slots=True)
 class StepRecord:
-    """The true transitions of the latest step, their episodic factors, and their metrics."""
+    """The true transitions of the latest step, and what their intrinsic rewards were made of."""
 
     batch: Transitions
     factor: Array | float
     metrics: Metrics
+    terminated: Array
+    weight: float
 
 
 class Curiosity(Stateful):
@@ -75,7 +78,7 @@ class Curiosity(Stateful):
         self.bonus = _build_bonus(self.settings)
         self.encoder = Encoder(observation_space, action_space, self.settings, self.bonus.uses_pixels)
         self._set_up(self.settings.seed)
-        self.mixer = RewardMixer(self.settings)
+        self.mixer = RewardMixer(self.settings, n_envs)
         self.recent: list[Transitions] = []
         self.steps = self.learned_steps = 0
         self.losses: dict[str, float] = {}
@@ -156,31 +159,33 @@ class Curiosity(Stateful):
 
     def end_episodes(self, envs: Array) -> Metrics:
         """Ends the episodes of these envs, and gives their returns."""
-        task, intrinsic = self.tracker.end(envs)
+        task, intrinsic, lengths = self.tracker.end(envs)
         if not self.frozen:
-            self.mixer.observe_returns(task)
+            self.mixer.longest = max(self.mixer.longest, float(lengths.max()))
         return {"episode_task_reward": task, "episode_intrinsic_reward": intrinsic}
 
-    def step(self, actions: Array, features: Array, task_rewards: Any) -> tuple[Array, Metrics]:
+    def step(
+        self, actions: Array, features: Array, task_rewards: Any, terminated: Any
+    ) -> tuple[Array, Metrics]:
         """Computes the rewards for one step of every env, and learns when it is time.
 
         Args:
             actions: From `begin_step`.
             features: From `encode`. They are kept, so do not write to them afterwards.
             task_rewards: The envs' own.
+            terminated: Whether each episode ended by itself, and not by a time limit.
 
         Returns:
             The agent's rewards, and the metrics for `info`, each `(n_envs,)`.
         """
         task, tracker = self.encoder.encode_rewards(task_rewards, self.n_envs), self.tracker
         batch = self.encoder.transitions(tracker.episodes.current, actions, features, self.envs)
-        outcome = (
-            self._compute_some(batch, task) if tracker.needs_reset else self._compute_reward(batch, task)
-        )
+        compute = self._compute_some if tracker.needs_reset else self._compute_reward
+        outcome = compute(batch, task, np.array(terminated, bool).reshape(self.n_envs))
         tracker.episodes.current, self._stepping = features, False
         return outcome
 
-    def _compute_some(self, batch: Transitions, task: Array) -> tuple[Array, Metrics]:
+    def _compute_some(self, batch: Transitions, task: Array, terminated: Array) -> tuple[Array, Metrics]:
         """Rows that are no transition get no bonus, and reach no memory or statistic."""
         starts = np.array(sorted(self.tracker.needs_reset))
         true = np.delete(self.envs, starts)
@@ -188,25 +193,29 @@ class Curiosity(Stateful):
         metrics = {"task_reward": task, "intrinsic_reward": np.zeros(len(task))}
         self.last_step = None
         if len(true):
-            rewards[true], scored = self._compute_reward(batch[true], task[true])
+            rewards[true], scored = self._compute_reward(batch[true], task[true], terminated[true])
             for key, values in scored.items():
                 metrics.setdefault(key, np.zeros(len(task)))[true] = values
         self.tracker.begin(batch.after[starts], starts, task[starts])
         return rewards, metrics
 
-    def _compute_reward(self, batch: Transitions, task: Array) -> tuple[Array, Metrics]:
+    def _compute_reward(self, batch: Transitions, task: Array, terminated: Array) -> tuple[Array, Metrics]:
         started, episodes, learning = perf_counter(), self.tracker.episodes, not self.tracker.frozen
         score, metrics = self.bonus.assess(batch)
         factor = 1.0 if episodes.memory is None else episodes.memory.visit(batch)
         bonus = self._checked(score, factor, batch)
         if learning:
-            self.mixer.observe_rewards(task)
-        intrinsic = self.mixer.intrinsic_reward(bonus, self.steps, learning)
+            self.mixer.observe(task, batch, terminated)
+        weight, ends = self.weight, terminated.nonzero()[0]
+        intrinsic = self.mixer.intrinsic_reward(bonus, self.steps, weight, learning)
+        if len(ends):
+            lengths = episodes.returns[batch.env[ends], 2] + 1
+            intrinsic[ends] += weight * self.mixer.remainder(task[ends], batch.action[ends], lengths)
         rewards = _total(task, self.settings.task_weight, intrinsic, batch.env, episodes.returns)
         metrics = {"task_reward": task, "intrinsic_reward": intrinsic, **metrics}
-        self.last_step = StepRecord(batch, factor, metrics)
+        self.last_step = StepRecord(batch, factor, metrics, terminated, weight)
         if learning:
-            self._learn(batch)
+            self._learn(batch, ends)
         self.seconds += perf_counter() - started
         for listener in self.listeners:
             listener(batch, metrics)
@@ -222,7 +231,9 @@ class Curiosity(Stateful):
             )
         return bonus
 
-    def _learn(self, batch: Transitions) -> None:
+    def _learn(self, batch: Transitions, ends: Array) -> None:
+        if len(ends) and self.bonus.world is not None:
+            self.bonus.world.count_terminal(batch[ends])
         self.recent.append(batch)
         self.steps += len(batch.env)
         if self.steps - self.learned_steps >= self.settings.update_every:
@@ -234,7 +245,7 @@ class Curiosity(Stateful):
         """The intrinsic rewards that past transitions would get now, given their episodic factors."""
         started = perf_counter()
         intrinsic = self.mixer.intrinsic_reward(
-            self._checked(self.bonus.score(batch), factor, batch), self.steps
+            self._checked(self.bonus.score(batch), factor, batch), self.steps, self.weight
         )
         self.seconds += perf_counter() - started
         return intrinsic

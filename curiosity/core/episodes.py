@@ -16,7 +16,7 @@ class Episodes(Stateful):
     Attributes:
         current: The features of its latest observation. Replaced, never written to: batches share it.
         running: Whether its episode has begun and not ended.
-        returns: Its task and intrinsic returns.
+        returns: Its task and intrinsic returns, and its length.
         memory: The bonus's episodic memory, if it has one.
     """
 
@@ -24,7 +24,7 @@ class Episodes(Stateful):
 
     def __init__(self, current: Array, memory: Episodic | None) -> None:
         self.current, self.memory = current, memory
-        self.running, self.returns = np.zeros(len(current), bool), np.zeros((len(current), 2))
+        self.running, self.returns = np.zeros(len(current), bool), np.zeros((len(current), 3))
 
     def take_returns(self, other: "Episodes") -> None:
         self.running, self.returns = other.running.copy(), other.returns.copy()
@@ -84,7 +84,7 @@ class EpisodeTracker:
             episodes.memory.clear(envs)
 
     def end(self, envs: Array) -> Array:
-        """Ends the episodes of these envs, and gives their task and intrinsic returns, `(2, n)`."""
+        """Ends the episodes of these envs, and gives their task and intrinsic returns and lengths."""
         self.mark_reset(envs)
         self.episodes.running[envs] = False
         return self.episodes.returns[envs].T

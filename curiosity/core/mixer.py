@@ -8,19 +8,27 @@ from ..common.arrays import Array
 from ..common.compiled import jit
 from ..common.moments import update_moments
 from ..common.state import Stateful
+from ..transitions import Transitions
+from .baseline import HORIZON
 from .settings import Settings
+from .weight import TaskScale
 
-HORIZON = 2048
+WINDOW = 2048
+"""The bonus's statistics are of about this many of the latest steps."""
 CLIP = 10.0
+EXPLORATION_WEIGHT = 0.3
+"""The default weight with `task_weight=0`."""
 
 
 @jit(error_model="numpy")
 def _normalize(bonus: Array, statistics: Array, weight: float, learn: bool) -> Array:
     n = len(bonus)
     if learn:
-        update_moments(bonus.reshape(n, 1), statistics[0], HORIZON, statistics[1:2], statistics[2:])
+        update_moments(bonus.reshape(n, 1), statistics[0], WINDOW, statistics[1:2], statistics[2:3])
+        low = statistics[3] + min(n / WINDOW, 1) * (statistics[1] - statistics[3])
+        statistics[3] = min(low, bonus.min()) if statistics[0] else bonus.min()
         statistics[0] += n
-    count, mean, variance = statistics
+    count, mean, variance, _ = statistics
     # The floor keeps rounding error in a constant bonus from being blown up.
     spread, scores = math.sqrt(max(variance, 1e-8 * mean**2, 1e-30)), np.zeros(n)
     for i in range(n if count else 0):
@@ -34,97 +42,77 @@ class BonusNormalizer(Stateful):
     A bonus that is always positive would pay the agent for never finishing an episode.
 
     Attributes:
-        statistics: The count, mean and variance.
+        statistics: The count, mean, variance and minimum.
     """
 
     state_keys = ("statistics",)
 
     def __init__(self) -> None:
-        self.statistics = np.zeros(3)
+        self.statistics = np.zeros(4)
 
     @property
     def count(self) -> int:
         return int(self.statistics[0])
+
+    @property
+    def lowest(self) -> float:
+        """The z-score of the most familiar recent state."""
+        return float(self(self.statistics[3:])[0])
 
     def __call__(self, bonus: Array, weight: float = 1.0, learn: bool = False) -> Array:
         """`weight` times the z-scores, or 0 before any data. With `learn`, takes `bonus` in first."""
         return _normalize(bonus, self.statistics, weight, learn)
 
 
-class TaskScale(Stateful):
-    """Chooses the default weight from the task rewards seen so far.
-
-    The bonus is as large as the task's rewards while episodes keep ending with the worst return seen, as the
-    task then teaches nothing. Once returns differ, it steps back to a small share of that.
-    """
-
-    state_keys = ("count", "total", "peak", "worst", "worst_return_rate")
-
-    EXPLORATION_WEIGHT = 0.3
-    """The weight in pure exploration."""
-    SPARSE_WEIGHT = 0.01
-    """The weight that a rare reward of 1 gives, and so before any. More would outshine the first one."""
-    FLOOR = 0.002
-    EPISODES = 50
-
-    def __init__(self) -> None:
-        self.count = 0
-        self.total = 0.0
-        self.peak = 0.0
-        self.worst = math.inf
-        self.worst_return_rate = 1.0
-
-    def update(self, rewards: Array) -> None:
-        self.count += len(rewards)
-        for reward in filter(None, rewards.tolist()):
-            self.total += abs(reward)
-            self.peak = max(self.peak, abs(reward))
-
-    def end_episodes(self, returns: Array) -> None:
-        for outcome in returns.tolist():
-            self.worst = min(self.worst, outcome)
-            self.worst_return_rate += (
-                math.isclose(outcome, self.worst) - self.worst_return_rate
-            ) / self.EPISODES
-
-    @property
-    def weight(self) -> float:
-        if not self.peak:
-            return self.SPARSE_WEIGHT
-        dense = self.total / self.count * max(self.worst_return_rate**4, self.FLOOR)
-        return max(dense, self.SPARSE_WEIGHT * self.peak * max(self.worst_return_rate, self.FLOOR))
-
-
 class RewardMixer(Stateful):
     """Turns a raw bonus into the intrinsic reward: normalised, weighted and decayed, as `settings` say."""
 
-    state_keys = ("normalizer", "task_scale")
+    state_keys = ("normalizer", "task_scale", "longest")
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, n_envs: int) -> None:
         self.settings = settings
-        self.normalizer, self.task_scale = BonusNormalizer(), TaskScale()
+        self.normalizer, self.task_scale = BonusNormalizer(), TaskScale(n_envs)
+        self.longest = 0.0  # of all episodes, in steps
+
+    @property
+    def scale(self) -> float:
+        """What our learners divide rewards by. A weight that the user chose is in the task's own units."""
+        if self.settings.weight is not None:
+            return 1.0
+        return self.task_scale.scale if self.settings.task_weight else EXPLORATION_WEIGHT
 
     def weight(self, steps: int) -> float:
         """The weight after this many env steps."""
         weight, decay_steps = self.settings.weight, self.settings.decay_steps
         if weight is None:
-            weight = self.task_scale.weight if self.settings.task_weight else TaskScale.EXPLORATION_WEIGHT
+            weight = self.task_scale.weight if self.settings.task_weight else EXPLORATION_WEIGHT
         elif callable(weight):
             weight = float(weight(steps))
             if not math.isfinite(weight):
                 raise ValueError(f"the weight schedule gave {weight} at step {steps}")
         return weight if decay_steps is None else weight * max(0.0, 1 - steps / decay_steps)
 
-    def observe_rewards(self, task: Array) -> None:
+    def observe(self, task: Array, batch: Transitions, terminated: Array) -> None:
+        """Takes in the task's rewards for one step."""
         task_weight = self.settings.task_weight
-        self.task_scale.update(task if task_weight == 1 else task_weight * task)
+        self.task_scale.update(
+            task if task_weight == 1 else task_weight * task, batch.action, terminated, batch.env
+        )
 
-    def observe_returns(self, task: Array) -> None:
-        self.task_scale.end_episodes(self.settings.task_weight * task)
-
-    def intrinsic_reward(self, bonus: Array, steps: int, learn: bool = False) -> Array:
+    def intrinsic_reward(self, bonus: Array, steps: int, weight: float, learn: bool = False) -> Array:
         """What is added to the task's reward. With `learn`, `bonus` enters the statistics first."""
         if steps < self.settings.warmup:
             return np.zeros(len(bonus))
-        weight = self.weight(steps)
         return self.normalizer(bonus, weight, learn) if self.settings.normalize else weight * bonus
+
+    def remainder(self, task: Array, actions: Array, lengths: Array) -> Array:
+        """The normalised bonus that terminal steps are paid for the steps that their episodes forgo.
+
+        A centred bonus is negative in familiar states, so a learner would escape it by dying. So those steps
+        count as spent in the most familiar state. An end that the task rewards is free, and so is one at the
+        longest length seen, which may be a time limit.
+        """
+        if not self.settings.normalize:
+            return np.zeros(len(task))
+        rewarded = self.task_scale.rewarded(self.settings.task_weight * task, actions)
+        return ~rewarded * np.clip(self.longest - lengths, 0, HORIZON) * self.normalizer.lowest

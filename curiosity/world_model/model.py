@@ -135,6 +135,11 @@ class WorldModel(Stateful):
         self._train(rows)
         return self.cdrm.head.losses
 
+    def count_terminal(self, batch: Transitions) -> None:
+        """Counts the states in which these transitions ended episodes, as no transition starts there."""
+        if self.steps:  # before the first update there is no metric
+            self.cdrm.density.add(side_by_side(batch.next_obs, batch.action))
+
     def _train(self, rows: Array) -> None:
         chosen = self.settings
         interval = max(self.steps / chosen.train_slowdown, chosen.first_train_every)

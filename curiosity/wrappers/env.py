@@ -53,7 +53,9 @@ class CuriosityWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         curiosity, envs = self.curiosity, self.curiosity.envs
         actions = curiosity.begin_step(action)
         observation, task_reward, terminated, truncated, info = self.env.step(action)
-        rewards, metrics = curiosity.step(actions, curiosity.encode(observation, envs), task_reward)
+        rewards, metrics = curiosity.step(
+            actions, curiosity.encode(observation, envs), task_reward, terminated
+        )
         if terminated or truncated:
             metrics = metrics | curiosity.end_episodes(envs)
         info = {**info, HANDLE: Handle(curiosity)}

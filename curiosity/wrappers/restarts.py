@@ -29,7 +29,13 @@ class Restarts:
             each.step, self.overwritten = partial(_step_and_copy_last, each.step), -np.inf
 
     def step(
-        self, actions: Array, observations: Any, task_rewards: Array, ended: Array, finals: Sequence[Any]
+        self,
+        actions: Array,
+        observations: Any,
+        task_rewards: Array,
+        terminated: Array,
+        ended: Array,
+        finals: Sequence[Any],
     ) -> tuple[Array, Metrics, Metrics]:
         """`finals` are the last observations of the `ended` envs.
 
@@ -49,7 +55,7 @@ class Restarts:
                 features[env] = curiosity.encode(final, env)
                 if self.overwritten >= 0:
                     self._check_copied(curiosity.tracker.episodes.current[env], features[env], start)
-        rewards, metrics = curiosity.step(actions, features, task_rewards)
+        rewards, metrics = curiosity.step(actions, features, task_rewards, terminated)
         returns = curiosity.end_episodes(ended)
         curiosity.begin_episodes(starts, ended)
         return rewards, metrics, returns

@@ -47,13 +47,15 @@ class VecCuriosity(VecEnvWrapper):
         curiosity, actions, ended = self.curiosity, self._encoded_actions, dones.nonzero()[0]
         if len(ended):
             finals, infos = [infos[env].get("terminal_observation") for env in ended], list(infos)
+            terminated = dones.copy()
+            terminated[ended] = [not infos[env].get("TimeLimit.truncated") for env in ended]
             rewards, metrics, returns = self._restarts.step(
-                actions, observations, task_rewards, ended, finals
+                actions, observations, task_rewards, terminated, ended, finals
             )
             _add([infos[env] for env in ended], returns)
         else:
             features = curiosity.encode(observations, curiosity.envs)
-            rewards, metrics = curiosity.step(actions, features, task_rewards)
+            rewards, metrics = curiosity.step(actions, features, task_rewards, dones)
         _add(infos, metrics)
         infos[0][HANDLE] = Handle(curiosity)
         for env in ended:

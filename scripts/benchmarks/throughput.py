@@ -1,33 +1,42 @@
-"""`curiogym benchmark throughput`: PPO's speed with the default bonus, as a share of plain PPO's."""
+"""`curiogym benchmark throughput`: `make_agent`'s speed with the default bonus, as a share of stock SB3's."""
 
 from dataclasses import replace
+from pkgutil import resolve_name
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
+from stable_baselines3.common.base_class import BaseAlgorithm
 
-from ...agents import RunSettings, train
+from ...agents import RunSettings, make_agent
+from ...agents.runs.tasks import make_envs
+from ...agents.sb3.algorithms import ALGORITHMS
+from ...curiosity import VecCuriosity
 from ...curiosity.common.names import look_up
 from .common import Row, report
 
-_ACROBOT = RunSettings("Acrobot-v1", policy="stock", pictures=False)
+_ACROBOT = RunSettings("Acrobot-v1", steps=100_000, n_envs=16)
 TASKS = {
     "acrobot": _ACROBOT,
     "acrobot-one-env": replace(_ACROBOT, n_envs=1, steps=40_000),
     "minigrid": replace(_ACROBOT, env="MiniGrid-DoorKey-8x8-v0", steps=50_000),
     "pixels": replace(_ACROBOT, env="curiogym/Maze-v0", env_kwargs={"observation": "pixels"}, steps=16_000),
+    "place-cells": replace(_ACROBOT, env="MountainCar-v0"),
+    "dqn": replace(_ACROBOT, algorithm="dqn", n_envs=1, steps=20_000),
+    "sac": replace(_ACROBOT, env="Pendulum-v1", algorithm="sac", n_envs=1, steps=4000),
 }
+_SHARED = ("n_steps", "batch_size", "n_epochs", "gradient_steps", "learning_starts", "buffer_size", "use_sde")
 
 
 @dataclass(frozen=True)
 class Throughput:
-    """Time whole PPO runs with SB3's own policy, with the default bonus and without one.
+    """Time whole runs of make_agent with the default bonus, against stock SB3 with no bonus.
 
     Attributes:
-        tasks: Any of acrobot, acrobot-one-env, minigrid, pixels.
+        tasks: Any of acrobot, acrobot-one-env, minigrid, pixels and place-cells for PPO, and dqn and sac.
         repeats: Pairs of runs for each task.
         threads: Of torch. With more than one, runs are timed by the clock and not by their CPU time.
     """
@@ -37,18 +46,28 @@ class Throughput:
     threads: PositiveInt = 1
 
 
-def _rate(run: RunSettings) -> float:
-    started, final = perf_counter(), train(run).final
-    seconds = final["process_seconds"] if torch.get_num_threads() == 1 else perf_counter() - started
-    return (final["steps"] or 0) / (seconds or 1)
+def _pair(run: RunSettings) -> tuple[BaseAlgorithm, BaseAlgorithm]:
+    """SB3's own class and policy, and our agent, with the same rollouts, batches and updates."""
+    ours = make_agent(run.algorithm, VecCuriosity(make_envs(run)), seed=run.seed)
+    path, defaults = ALGORITHMS[run.algorithm]
+    shared = defaults | {name: getattr(ours, name) for name in _SHARED if name in defaults}
+    policy = "CnnPolicy" if run.env_kwargs.get("observation") == "pixels" else "MlpPolicy"
+    return resolve_name(path)(policy, make_envs(run), seed=run.seed, **shared), ours
+
+
+def _rates(run: RunSettings) -> list[float]:
+    clock, rates = process_time if torch.get_num_threads() == 1 else perf_counter, []
+    for model in _pair(run):
+        started = clock()
+        rates.append(model.learn(run.steps).num_timesteps / (clock() - started))
+    return rates
 
 
 def _compare(task: RunSettings, repeats: int) -> Row:
-    train(replace(task, steps=2048))  # loads the compiled kernels
-    runs = [replace(task, seed=seed) for seed in range(repeats)]
-    plain, curious = np.transpose([(_rate(replace(run, bonus="none")), _rate(run)) for run in runs])
-    ratios = curious / plain
-    rates = {"plain steps/s": round(median(plain)), "with CDRM": round(median(curious))}
+    _rates(replace(task, steps=min(task.steps, 2048)))  # loads the compiled kernels
+    stock, ours = np.transpose([_rates(replace(task, seed=seed)) for seed in range(repeats)])
+    ratios = ours / stock
+    rates = {"stock steps/s": round(median(stock)), "ours, with CDRM": round(median(ours))}
     return rates | {"ratio": median(ratios), "range": f"{min(ratios):.2f} to {max(ratios):.2f}"}
 
 

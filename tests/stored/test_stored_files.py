@@ -54,6 +54,18 @@ def continued(name, path=None, table=cases.BONUSES):
     return env, steps
 
 
+def paid_alike(env, steps, expected):
+    """Whether each later bonus is as expected, up to a factor for each step, as the weight has changed."""
+    paid = []
+    env.curiosity.listeners.append(lambda _, metrics: paid.append(metrics))
+    cases.play(env, steps, steps + len(expected))
+    task, bonus = (np.array([step[key] for step in paid]) for key in ("task_reward", "intrinsic_reward"))
+    ours, theirs = (
+        rows / (np.linalg.norm(rows, axis=1)[:, None] + 1e-9) for rows in (bonus, expected - task)
+    )
+    return abs(ours - theirs) < 0.01
+
+
 @pytest.mark.parametrize("name", cases.BONUSES)
 def test_a_bonus_keeps_all_that_it_learned_and_goes_on_learning(stored, name):
     folder, answers = opened(stored, "bonuses", name)
@@ -66,8 +78,7 @@ def test_a_bonus_keeps_all_that_it_learned_and_goes_on_learning(stored, name):
     if name in RETRAINED:
         expected = expected[: (curiosity.learned_steps + 256 - curiosity.steps) // cases.N_ENVS]
     # Two updates fall within these steps. A last bit can move a count across its kernel's edge.
-    errors = abs(cases.play(env, steps, steps + len(expected)) - expected)
-    assert (errors < 0.01 * curiosity.weight).mean() > 0.98
+    assert paid_alike(env, steps, expected).mean() > 0.98
     assert curiosity.learned_steps > answers["steps"] or name not in RETRAINED
     assert np.isfinite(list(curiosity.losses.values())).all()
 
@@ -81,8 +92,7 @@ def test_a_baseline_that_had_no_cnn_scores_as_it_did_and_its_cnn_learns(stored_i
     assert np.allclose(bonus.score(cases.probe(curiosity)), answers["scores"], **CLOSE)
     parts = [part for part in vars(bonus).values() if isinstance(part, ImageNetwork)]
     assert bool(parts) == (name != "users-network")
-    rewards = cases.play(env, steps, steps + 140)
-    assert np.isclose(rewards, answers["later_rewards"], atol=0.01 * curiosity.weight)[:58].mean() > 0.98
+    assert paid_alike(env, steps, answers["later_rewards"])[:58].mean() > 0.98
     reads_cnn = [part.layers[0][0][..., -part.cnns[0].size :, :].any() for part in parts]
     assert any(reads_cnn) == (name in ("rnd", "ride", "ngu", "information_gain"))  # the others' are frozen
 

@@ -1,3 +1,4 @@
+import pickle
 from functools import partial
 
 import gymnasium as gym
@@ -100,13 +101,30 @@ def test_make_agent_takes_raw_minigrid():
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize(("n_envs", "n_steps"), [(1, 2048), (3, 768), (16, 128), (100, 64)])
-def test_the_defaults_fit_the_number_of_envs(n_envs, n_steps):
-    """The shortest rollout of at least 2,048 steps in whole batches of 256, and an update every 4 steps."""
+@pytest.mark.parametrize(
+    ("n_envs", "n_steps", "batch_size"),
+    [(1, 2048, 256), (3, 680, 255), (16, 128, 256), (63, 32, 252), (200, 32, 200)],
+)
+def test_the_defaults_fit_the_number_of_envs(n_envs, n_steps, batch_size):
+    """Whole batches of about 256 in a rollout of about 2,048 steps, and an update of DQN every 4 steps."""
     venv = DummyVecEnv([Counter] * n_envs)
     ppo, dqn = make_agent("ppo", venv), make_agent("dqn", venv)
-    assert ppo.n_steps == n_steps
+    assert (ppo.n_steps, ppo.batch_size) == (n_steps, batch_size)
     assert dqn.train_freq.frequency * n_envs / dqn.gradient_steps == 4
+
+
+@pytest.mark.parametrize(
+    ("train_freq", "updates"), [(1, 1), (8, 4), ((64, "step"), 32), ((1, "episode"), -1)]
+)
+def test_train_freq_keeps_the_updates_per_step(train_freq, updates):
+    assert make_agent("sac", "Pendulum-v1", train_freq=train_freq, buffer_size=8).gradient_steps == updates
+
+
+@pytest.mark.parametrize("stock_policy", [False, True])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_the_class_can_be_sent_to_a_worker(algorithm, stock_policy):
+    cls = algorithm_class(algorithm, stock_policy)
+    assert pickle.loads(pickle.dumps(cls)) is cls
 
 
 def test_overrides_win_and_policy_kwargs_are_merged():

@@ -40,7 +40,9 @@ def test_an_image_is_read_alike_in_any_layout_and_range():
     planar = ImageFeatures(Box(0, 1000, (6, 36, 40)))
     planar.load_state_dict(stacked.state_dict())
     planes = 1000 * frames.permute(0, 1, 4, 2, 3).flatten(1, 2)
-    stacked(frames), planar(planes)
+    for features, batch in (stacked, frames), (planar, planes):
+        torch.manual_seed(0)
+        features.eval().train()(batch)
     torch.testing.assert_close(stacked.eval()(frames), planar.eval()(planes), atol=1e-4, rtol=0)
 
 

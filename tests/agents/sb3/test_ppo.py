@@ -1,15 +1,20 @@
-from types import SimpleNamespace
+from copy import deepcopy
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
+from scripted import Counter, Reached, Sampler
 from stable_baselines3 import PPO
-from stable_baselines3.common.distributions import CategoricalDistribution
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+from support import ACTION_KINDS, VECTOR, image
 
 from curiogym.agents import make_agent
-from curiogym.agents.sb3.ppo import KEEP_PROBABILITY, CorrelatedActionNoise
+from curiogym.agents.sb3.critics import BonusRollout
+from curiogym.curiosity import VecCuriosity
 from curiogym.scripts.benchmarks.suites import ScaledReward
 
 STATES = torch.tensor([[0.0, 0, 0, 0], [0, 0, 0.15, 1], [1, -1, -0.1, 0]])
@@ -39,44 +44,88 @@ def test_sb3s_own_class_loads_the_agent(tmp_path):
     np.testing.assert_array_equal(values(PPO.load(tmp_path / "agent")), values(model))
 
 
-def test_correlated_noise_keeps_the_probabilities_and_repeats_actions():
-    chances = torch.tensor([0.6, 0.3, 0.1])
-    choice = CategoricalDistribution(3).proba_distribution(chances.log().expand(20_000, 3))
-    hook, policy = (
-        CorrelatedActionNoise(),
-        SimpleNamespace(action_dist=choice, features_extractor=SimpleNamespace(collecting=True)),
+@pytest.mark.parametrize(
+    ("observations", "kind", "settings"),
+    [
+        *((VECTOR, kind, {}) for kind in ACTION_KINDS),
+        (VECTOR, "Box", {"use_sde": True}),
+        (VECTOR, "Discrete", {"clip_range_vf": 0.01, "policy_kwargs": {"share_features_extractor": False}}),
+        (VECTOR, "Discrete", {"policy_kwargs": {"net_arch": {"pi": [5], "vf": [4, 3, 2]}}}),
+        (image(36, 36, 1), "Discrete", {}),
+    ],
+)
+def test_without_a_bonus_the_update_is_sb3s(observations, kind, settings):
+    """Whole batches and plain gradient steps leave only rounding between the two."""
+    env = make_vec_env(
+        lambda: gym.wrappers.TransformReward(Sampler(observations, ACTION_KINDS[kind]), lambda _: 1), 2
     )
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        (first, _, _), (second, _, log_chance) = (hook(policy, (), (None, None, None)) for _ in range(2))
-    torch.testing.assert_close(second.bincount() / len(second), chances, atol=0.015, rtol=0)
-    torch.testing.assert_close(log_chance, chances.log()[second])
-    repeats = KEEP_PROBABILITY + (1 - KEEP_PROBABILITY) * chances.square().sum().item()
-    assert (first == second).float().mean().item() == pytest.approx(repeats, abs=0.015)
+    keywords = {"optimizer_class": torch.optim.SGD} | settings.get("policy_kwargs", {})
+    settings = settings | {"policy_kwargs": keywords, "learning_rate": 0.3, "clip_range": 0.02}
+    ours = make_agent("ppo", env, seed=0, n_steps=16, normalize_advantage=False, **settings)
+    _, callback = ours._setup_learn(32)
+    ours.collect_rollouts(ours.env, callback, ours.rollout_buffer, 16)
+    theirs, policy = object.__new__(type(ours)), ours.policy
+    if ours.use_sde:
+        with torch.no_grad():
+            policy.reset_noise(2)  # tensors with gradients cannot be copied
+    vars(theirs).update(vars(ours), policy=deepcopy(policy), rollout_buffer=deepcopy(ours.rollout_buffer))
+    theirs.rollout_buffer_class = None  # which makes it use SB3's loop
+    before, logged = deepcopy(ours.policy.action_net.weight), []
+    for model in ours, theirs:
+        model.train()
+        logged.append(dict(model.logger.name_to_value))
+    assert (ours.policy.action_net.weight - before).abs().max() > 1e-3
+    torch.testing.assert_close(ours.policy.state_dict(), theirs.policy.state_dict(), atol=1e-4, rtol=1e-3)
+    assert logged[0] == pytest.approx(logged[1], abs=1e-3)
 
 
-@pytest.mark.parametrize(("env_id", "held"), [("MountainCar-v0", True), ("FrozenLake-v1", False)])
-def test_noise_is_held_only_where_states_move_smoothly(env_id, held):
-    model = make_agent("ppo", make_vec_env(env_id, 16), seed=0, learning_rate=0, n_epochs=1).learn(4096)
-    actions = model.rollout_buffer.actions.reshape(16, -1)
-    repeats = KEEP_PROBABILITY * held + (1 - KEEP_PROBABILITY * held) / model.action_space.n
-    assert np.mean(actions[:, 1:] == actions[:, :-1]) == pytest.approx(repeats, abs=0.04)
-    assert not model.policy._forward_hooks
+def test_the_bonuss_advantages_by_hand():
+    """Env 0 terminates in the middle step, and a time limit ends env 1 there, in a state worth 8."""
+    rollout = BonusRollout(3, 2)
+    rollout.rewards[:], rollout.values[:] = [[1], [2], [3]], [[2], [4], [6], [8]]
+    rollout.dones[1], rollout.last_values[1, 1] = True, 8
+    assert rollout.advantages(0.5, 0.5).tolist() == [[1 - 2 / 4, 1 + 2 / 4], [-2, 2], [1, 1]]
+
+
+@pytest.mark.parametrize("outside", [lambda env: env, partial(VecNormalize, clip_reward=np.inf)])
+def test_the_bonus_reaches_the_advantages_and_not_the_tasks_critic(outside):
+    env = outside(VecCuriosity(make_vec_env(partial(Counter, 8), 4), bonus=Reached, warmup=0))
+    model = make_agent("ppo", env, seed=0, n_steps=64).learn(512)
+    assert abs(model.rollout_buffer.returns).max() < 1e-5 * abs(model.rollout_buffer.advantages).max()
+    assert model.bonus_rollout.rewards.std() == pytest.approx(1, abs=0.05)
+
+
+class Line(Counter):
+    observation_space = spaces.Box(0, 20, (1,))
+
+    def observe(self):
+        self.cell = self.cell if self.t else 0
+        return np.float32([self.cell])
+
+    def step(self, action):
+        self.cell = min(max(self.cell + 2 * action - 1, 0), 20)
+        return super().step(action)
+
+
+def test_correlated_actions_keep_their_shares_and_have_the_stored_probabilities():
+    model = make_agent(
+        "ppo", make_vec_env(partial(Line, 50), 32), seed=0, learning_rate=0, n_steps=256, n_epochs=1
+    )
+    model.policy.action_net.bias.data[:] = torch.tensor([0.6, 0.4]).log()
+    buffer = model.learn(16_384).rollout_buffer
+    left, stored, at_wall = (
+        buffer.actions[..., 0] == 0,
+        np.exp(buffer.log_probs),
+        buffer.observations[..., 0] == 0,
+    )
+    assert left.mean() == pytest.approx(0.6, abs=0.03)
+    assert (left[1:] == left[:-1]).mean() == pytest.approx(0.5 + 0.5 * (0.6**2 + 0.4**2), abs=0.02)
+    assert left[at_wall].mean() == pytest.approx(np.where(left, stored, 1 - stored)[at_wall].mean(), abs=0.03)
+    assert left[at_wall].mean() > 0.7
+    assert model.logger.name_to_value["train/approx_kl"] < 1e-6
 
 
 @pytest.mark.parametrize(("actions", "episode_steps"), [(2, 1), (10_000, 50)])
 def test_a_task_with_nothing_to_put_place_cells_on_trains(actions, episode_steps):
-    class Lottery(gym.Env):
-        observation_space, action_space = gym.spaces.Box(0, 1, (3,)), gym.spaces.Discrete(actions)
-
-        def reset(self, *, seed=None, options=None):
-            super().reset(seed=seed)
-            return self.step(0)[0], {}
-
-        def step(self, action):
-            return self.np_random.random(3, np.float32), 0.0, False, False, {}
-
-    env = make_vec_env(lambda: gym.wrappers.TimeLimit(Lottery(), episode_steps), 16)
-    features = make_agent("ppo", env, seed=0, n_epochs=1).learn(2048).policy.features_extractor
-    assert not features.watching
-    assert features.gain == 0
+    env = make_vec_env(partial(Sampler, VECTOR, spaces.Discrete(actions), episode_steps), 16)
+    assert not make_agent("ppo", env, seed=0, n_epochs=1).learn(2048).policy.watching

@@ -52,12 +52,17 @@ def test_the_replay_benchmark_reports_task_returns_without_the_bonus(tmp_path):
 
 
 def test_throughput_divides_the_speed_with_the_bonus_by_that_without(monkeypatch, capsys):
-    monkeypatch.setattr(throughput, "train", lambda run: None)
-    monkeypatch.setattr(
-        throughput, "_rate", lambda run: 1000 if run.bonus == "none" else 100 * (1 + run.seed)
-    )
+    monkeypatch.setattr(throughput, "_rates", lambda run: [1000, 100 * (1 + run.seed)])
     throughput.main(throughput.Throughput(("acrobot",), repeats=3))
     assert capsys.readouterr().out.split()[-7:] == ["acrobot", "1,000", "200", "0.2", "0.10", "to", "0.30"]
+
+
+@pytest.mark.parametrize("task", ["acrobot-one-env", "dqn"])
+def test_throughput_compares_equal_work(task):
+    stock, ours = throughput._pair(throughput.TASKS[task])
+    assert type(stock).__module__.startswith("stable_baselines3")
+    for name in "n_steps", "batch_size", "n_epochs", "gradient_steps", "train_freq":
+        assert getattr(stock, name, None) == getattr(ours, name, None)
 
 
 def test_the_logger_takes_a_part_of_the_run():
