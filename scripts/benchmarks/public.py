@@ -13,7 +13,8 @@ _TWICE = "gymnasium.wrappers:RepeatAction(2)"
 # For a part of an env's id: the module that the env needs, and our extra that installs it.
 _PACKAGES = {
     "MiniGrid": ("minigrid", "minigrid"),
-    "dm_control": ("shimmy", "mujoco"),
+    "shimmy": ("shimmy", "mujoco"),
+    "dm_control": ("dm_control", "mujoco"),
     "AntMaze": ("gymnasium_robotics", "mujoco"),
     "FetchReach": ("gymnasium_robotics", "mujoco"),
     "Hopper": ("mujoco", "mujoco"),
