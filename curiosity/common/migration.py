@@ -224,6 +224,6 @@ _UPGRADES: dict[str, Callable[[Fields], Fields]] = {
     "NoiseMask": _noise_mask,
     "Reservoir": _reservoir,
     "TransitionBuffer": _transition_buffer,
-    "WindowBonus": lambda old: {"settings": dict(old)},
+    "WindowBonus": lambda old: {"settings": old | {"clip": True}},  # AMA always clipped
     "WorldModel": _update_times,
 }

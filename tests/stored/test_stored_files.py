@@ -20,7 +20,7 @@ CLOSE = {"rtol": 1e-3, "atol": 1e-5, "equal_nan": True}
 
 
 # These train otherwise than in format 1, so their rewards are the recorded ones only until they next learn.
-RETRAINED = {"icm", "e3b", "ride", "ngu", "pseudo_counts", "information_gain", "sum", "masked"}
+RETRAINED = {"icm", "e3b", "ride", "ngu", "pseudo_counts", "lpm", "information_gain", "sum", "masked"}
 
 
 def unpacked(folder):
@@ -74,12 +74,12 @@ def test_a_bonus_keeps_all_that_it_learned_and_goes_on_learning(stored, name):
     assert curiosity.steps == answers["steps"]
     assert ([] if world is None else world.masked.tolist()) == answers["masked"].tolist()
     assert np.allclose(curiosity.bonus.score(cases.probe(curiosity)), answers["scores"], **CLOSE)
-    expected = answers["later_rewards"]
+    expected, losses = answers["later_rewards"], dict(curiosity.losses)
     if name in RETRAINED:
         expected = expected[: (curiosity.learned_steps + 256 - curiosity.steps) // cases.N_ENVS]
-    # Two updates fall within these steps. A last bit can move a count across its kernel's edge.
+    # Two updates fall within the recorded steps. A last bit can move a count across its kernel's edge.
     assert paid_alike(env, steps, expected).mean() > 0.98
-    assert curiosity.learned_steps > answers["steps"] or name not in RETRAINED
+    assert curiosity.losses != losses or name not in RETRAINED
     assert np.isfinite(list(curiosity.losses.values())).all()
 
 

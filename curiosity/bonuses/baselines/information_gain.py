@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from ...common.arrays import Array
-from ...common.validation import Plural
+from ...common.validation import Count, Plural, Positive
 from ...transitions import Transitions
 from .dynamics import ForwardBonus, gaussian, gaussian_loss
 
@@ -21,6 +21,9 @@ class InformationGain(ForwardBonus):
 
     state_keys = ("ensemble",)
 
+    learning_rate: Positive = 3e-3
+    batch_size: Count = 256
+    replay_ratio: Positive = 8.0  # until the members agree on its mean, noise pays as information
     members: Plural = 5
 
     def build(self) -> None:

@@ -1,4 +1,4 @@
-"""LPM: learning progress monitoring (ICLR 2026, arXiv 2509.25438), in the paper's form."""
+"""LPM: learning progress monitoring (ICLR 2026, arXiv 2509.25438)."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from ...common.arrays import Array
-from ...common.validation import Count
+from ...common.validation import Count, NonNegative, Positive
 from ...transitions import Transitions
 from ..base import squared_error
 from .dynamics import ForwardBonus
@@ -18,11 +18,19 @@ class LPM(ForwardBonus):
     """g(s, a) - log(mean error^2), where g predicts the log errors that earlier forward models made.
 
     The window is the paper's queue of errors: the bonus is 0 until it is full.
+
+    Args:
+        prior_weight: How strongly g expects an untrained model's error away from the queue. At 0, as in the
+            paper, it expects the small errors of known places there too, and so a new place is punished.
     """
 
     state_keys = ("model", "error_model", "queue")
 
-    memory: Count = 2048
+    memory: Count = 8192
+    learning_rate: Positive = 3e-3
+    batch_size: Count = 256
+    replay_ratio: Positive = 4.0
+    prior_weight: NonNegative = 0.5
 
     def build(self) -> None:
         self.model = self.observation_network(self.input_size, self.problem.obs_size)
@@ -45,8 +53,13 @@ class LPM(ForwardBonus):
 
     def losses(self, batch: Transitions) -> dict[str, Tensor]:
         rows = self.rng.integers(len(self.window), size=len(batch))
-        expected = self.error_model(self.query(self.window[rows]))
+        query = self.query(batch)
+        # Another observation, mirrored through each. An untrained model errs by 1, whose log is 0.
+        beyond, state = query.copy(), slice(-self.problem.action_size)
+        beyond[:, state] += query[:, state] - np.roll(query[:, state], 1, 0)
+        expected, prior = self.error_model(np.concatenate((self.query(self.window[rows]), beyond))).chunk(2)
         return {
-            "forward_loss": mse_loss(self.model(self.query(batch)), self.model.tensor(self.change(batch))),
+            "forward_loss": mse_loss(self.model(query), self.model.tensor(self.change(batch))),
             "error_loss": mse_loss(expected, self.model.tensor(self.queue[rows])),
+            "prior_loss": self.prior_weight * prior.square().mean(),
         }

@@ -296,12 +296,16 @@ def test_information_gain():
     assert_allclose(bonus.score(rows([[1, 2]], [[0, 0]])), (math.log(1 + 4 / 2) + 0) / 2, rtol=1e-5)
 
 
-def test_ama():
-    bonus = build("ama")
+@pytest.mark.parametrize(
+    ("settings", "reward", "penalty"),
+    [({}, (7 - 3) / 2, 1), ({"clip": True, "penalty": 0.1}, (7 + 0) / 2, 0.1)],
+)
+def test_ama(settings, reward, penalty):
+    bonus = build("ama", **settings)
     make_affine(bonus.model, offset=[1, 0, raw_variance(2), raw_variance(4)])
     batch = rows([[1, 1]], [[5, 2]])  # squared errors 9 and 1
-    assert_allclose(bonus.score(batch), (7 + 0) / 2, rtol=1e-5)
-    loss = (9 / 2 + 1 / 4) / 2 + 0.1 * math.log(2 * 4) / 2
+    assert_allclose(bonus.score(batch), reward, rtol=1e-5)
+    loss = (9 / 2 + 1 / 4) / 2 + penalty * math.log(2 * 4) / 2
     assert bonus.losses(batch)["forward_loss"].item() == pytest.approx(loss, rel=1e-5)
 
 
@@ -315,6 +319,13 @@ def test_lpm_is_silent_until_its_queue_is_full_and_queues_errors_from_before_lea
     make_affine(bonus.model, offset=[0, 2])
     make_affine(bonus.error_model, offset=2.0)
     assert_allclose(bonus.score(batch), 2 - np.log([1, 5]), rtol=1e-5)
+
+
+def test_lpms_prior_pulls_g_to_zero_at_mirrored_observations():
+    bonus = build("lpm", 1)
+    bonus.remember(batch := rows([1, 2], [1, 2]))
+    make_affine(bonus.error_model, [[1], [1], [0]])  # the observation, and 1 more for the first action
+    assert bonus.losses(batch)["prior_loss"].item() == 0.5 * ((0 + 1) ** 2 + 3**2) / 2
 
 
 def test_the_estimator_bonus_is_the_estimators_own_answer():
