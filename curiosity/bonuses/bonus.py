@@ -87,15 +87,14 @@ class ConfigurableBonus(BuiltInBonus):
         return super().state_dict() | {"settings": state_of(asdict(self))}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._take_settings(state["settings"])
-        super().load_state_dict(state)
-
-    def _take_settings(self, settings: dict[str, Any]) -> None:
         here = state_of(asdict(self))
-        differing = {name: saved for name in here if (saved := settings.get(name, here[name])) != here[name]}
+        differing = {
+            name: saved for name in here if (saved := state["settings"].get(name, here[name])) != here[name]
+        }
         for name in differing.keys() & self.given:
             raise ValueError(f"it has {name}={differing[name]!r} where this has {here[name]!r}")
         if differing:
             vars(self).update(differing)
             check_fields(self)
             self.setup(self.problem)
+        super().load_state_dict(state)

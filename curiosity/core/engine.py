@@ -265,8 +265,7 @@ class Curiosity(Stateful):
         self.problem.protected[:] = features.select(self.settings.never_mask)
         super().load_state_dict(state)
         self.recent = [Transitions(*(column.numpy().copy() for column in batch)) for batch in state["recent"]]
-        shift = np.pad(origin - features.origin, (0, self.encoder.detail_size))
-        self.tracker.load_state_dict(state["tracker"], shift)
+        self.tracker.load_state_dict(state["tracker"], origin - features.origin)
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes the settings and all state, atomically."""

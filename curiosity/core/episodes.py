@@ -99,7 +99,8 @@ class EpisodeTracker:
             state: From a tracker of any number of envs. With another number, no episode goes on.
             shift: What the envs' present features must be moved by, as their origin has changed.
         """
-        current, frozen = (self.episodes.current + shift).astype(np.float32), self.frozen
+        current, frozen, features = self.episodes.current.copy(), self.frozen, slice(len(shift))
+        current[:, features] += shift  # the detail of images follows them
         saved = self._new(current)
         if len(state["running"]) == self.n_envs:
             saved.load_state_dict(state)
@@ -109,5 +110,9 @@ class EpisodeTracker:
             self.freeze()
         known = ~np.isin(np.arange(self.n_envs), list(self.needs_reset))
         self.needs_reset -= set(np.flatnonzero(saved.running).tolist())
-        if len(moved := np.flatnonzero(known & (~saved.running | (current != saved.current).any(axis=1)))):
+        if len(
+            moved := np.flatnonzero(
+                known & (~saved.running | (current != saved.current)[:, features].any(axis=1))
+            )
+        ):
             self.begin(current[moved], moved)

@@ -83,6 +83,16 @@ def test_a_bonus_keeps_all_that_it_learned_and_goes_on_learning(stored, name):
     assert np.isfinite(list(curiosity.losses.values())).all()
 
 
+def test_episodes_on_images_go_on_in_a_wrapper_that_stands_where_they_were_saved(stored_images):
+    task, steps, settings = cases.IMAGE_BONUSES["ngu"]
+    env = VecCuriosity(cases.grids(task), **settings)
+    env.reset()
+    cases.play(env, 0, steps)
+    lengths = env.curiosity.tracker.episodes.memory.lengths.copy()
+    env.curiosity.load(stored_images / "bonuses" / "ngu" / "curiosity.pt")
+    assert env.curiosity.tracker.episodes.memory.lengths.tolist() == lengths.tolist() != [0] * cases.N_ENVS
+
+
 @pytest.mark.parametrize("name", cases.IMAGE_BONUSES)
 def test_a_baseline_that_had_no_cnn_scores_as_it_did_and_its_cnn_learns(stored_images, name):
     folder, answers = opened(stored_images, "bonuses", name)

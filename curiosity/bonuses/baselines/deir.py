@@ -1,7 +1,6 @@
 """DEIR: Wan et al. (2023), Efficient and robust exploration through discriminative-model-based rewards."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -115,17 +114,13 @@ class DEIR(EmbeddingBonus):
     def losses(self, batch: Transitions, fakes: Transitions, states: Array) -> dict[str, Tensor]:  # type: ignore[override]
         """Cross-entropy, in which true next observations and those of `fakes` weigh the same."""
         tensor = self.encoder.tensor
-        observations = self.standardize(np.concatenate((batch.before, batch.after, fakes.after)))
+        reached, faked = batch.after, fakes.after
+        observations = self.standardize(np.concatenate((batch.before, reached, faked)))
         before, after = self.encoder(observations).tensor_split([len(batch)])
         states_before = self.gru(before, tensor(states)).repeat(2, 1)
         actions = tensor(self.actions.standardize(batch.action)).repeat(2, 1)
         inputs = torch.cat((states_before, self.gru(after, states_before), actions), 1)
         true, fake = self.discriminator(inputs)[:, 0].chunk(2)
-        differs = tensor((batch.next_obs != fakes.next_obs).any(1))
+        differs = tensor((reached != faked).any(1))
         fake_loss = (softplus(fake) * differs).sum() / differs.sum().clamp(min=1)
         return {"discriminator_loss": (softplus(-true).mean() + fake_loss) / 2}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._take_settings(state["settings"])
-        self.replay = self.episodic(len(state["replay"]["lengths"]))
-        super().load_state_dict(state)

@@ -54,6 +54,7 @@ class EmbeddingMemory(EpisodicMemory):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
+        self.embeddings = np.zeros((len(self.lengths), *self.embeddings.shape[1:]), np.float32)
         self.embeddings.mT[filled(self.embeddings.mT, self.lengths)] = state["embeddings"].numpy()
 
 
