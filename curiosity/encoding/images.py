@@ -41,11 +41,8 @@ def _with_pixels(rows: Array, features: Array, sources: Array, mean: Array, prec
     for row in range(len(rows)):
         for i, source in enumerate(sources):
             if source >= 0:
-                pixel = (
-                    rows[row, source]
-                    - mean[source]
-                    + (rows[row, size + i] if size + i < rows.shape[1] else 0)
-                )
+                detail = rows[row, size + i] if size + i < rows.shape[1] else np.float32(0)
+                pixel = rows[row, source] + detail - mean[source]
                 joined[row, i] = min(max(pixel * precision[source], -CLIP), CLIP)
         joined[row, len(sources) :] = features[row]
     return joined
@@ -79,26 +76,22 @@ class Images:
         ends = np.cumsum([part.size for part in parts])
         features = np.full(ends[-1], -1)
         features[kept] = np.arange(len(kept))
-        grids = [
-            (part, own.reshape(math.prod(part.shape[:axis]), *part.shape[axis : axis + 2], -1))
-            for part, own in zip(parts, np.split(features, ends[:-1]), strict=True)
-            if (axis := _row_axis(part)) is not None
-        ]
-        self._large = [part for part, _ in grids if isinstance(part, Image)]
-        large = [
-            grid.repeat(PIXELS_PER_PATCH, 1).repeat(PIXELS_PER_PATCH, 2)
-            for part, grid in grids
-            if isinstance(part, Image)
-        ]
-        images = large + [grid for part, grid in grids if not isinstance(part, Image)]
-        self.shapes = [image.shape for image in images]
-        self.sources = np.concatenate([features[:0], *images], axis=None)
-        self.detail_size = sum(image.size for image in large)
+        self._large = [part for part in parts if isinstance(part, Image)]
         self._channels = np.arange(len(kept))  # each feature's channel, named by one of its features
-        for _, grid in grids:
-            self._channels[grid[grid >= 0]] = np.broadcast_to(grid.max((1, 2), keepdims=True), grid.shape)[
-                grid >= 0
-            ]
+        large, small = [], []
+        for part, own in zip(parts, np.split(features, ends[:-1]), strict=True):
+            if (axis := _row_axis(part)) is None:
+                continue
+            grid = own.reshape(math.prod(part.shape[:axis]), *part.shape[axis : axis + 2], -1)
+            channels = np.broadcast_to(grid.max((1, 2), keepdims=True), grid.shape)
+            self._channels[grid[grid >= 0]] = channels[grid >= 0]
+            if isinstance(part, Image):
+                large.append(grid.repeat(PIXELS_PER_PATCH, 1).repeat(PIXELS_PER_PATCH, 2))
+            else:
+                small.append(grid)
+        self.shapes = [image.shape for image in large + small]
+        self.sources = np.concatenate([np.zeros(0, int), *large, *small], axis=None)
+        self.detail_size = sum(image.size for image in large)
 
     def with_detail(self, features: Array, batch: Any) -> Array:
         """The `features` of a batch of values, followed by their detail."""

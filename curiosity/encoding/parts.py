@@ -147,7 +147,7 @@ class Image(Part):
         rows, shape = self.pooled_axes[0], self.space.shape
         values = np.ascontiguousarray(values, None if self.space.dtype == np.uint8 else np.float32)
         images = values.reshape(n * math.prod(shape[:rows]), shape[rows], shape[rows + 1], -1)
-        return _pool(images, per_patch).reshape(n, -1)
+        return _pool(images, per_patch).reshape(n, self.size * per_patch**2)
 
 
 class OneHot(Part):
