@@ -19,7 +19,7 @@ from ..flags import print_table, progress_bar
 from ..report import CURVES, markdown, plot_curves, summarize, table_cells
 from .methods import NotApplicable, with_method
 from .public import action_repeat, missing_extra
-from .suites import FIRST_FRESH_SEED, SUITES, Suite
+from .suites import FIRST_FRESH_SEED, MAZE, SUITES, Suite
 
 LONG_RUN_SEEDS = 3
 RIVAL_STEPS = 3
@@ -158,18 +158,20 @@ def _stop_early(rival: RunSettings, first: list[Outcome]) -> RunSettings:
     )
 
 
-def _in_env_steps(result: RunResult) -> RunResult:
+def _as_reported(result: RunResult) -> RunResult:
+    """In env steps, and with no failures in the maze, which has no goal."""
     repeat = action_repeat(result.settings)
+    blank = {"success_rate": None} if result.settings.env == MAZE else {}
 
     def scaled(row: dict[str, Any]) -> dict[str, Any]:
-        return row | {name: row[name] * repeat for name in ("steps", "solved_at") if row.get(name)}
+        return row | blank | {name: row[name] * repeat for name in ("steps", "solved_at") if row.get(name)}
 
     settings = replace(result.settings, steps=result.settings.steps * repeat)
     return replace(result, settings=settings, final=scaled(result.final), curve=[*map(scaled, result.curve)])
 
 
 def _report(name: str, outcomes: Outcomes, out: Path) -> None:
-    named = [(key, _in_env_steps(each.result)) for key in outcomes for each in outcomes[key] if each.result]
+    named = [(key, _as_reported(each.result)) for key in outcomes for each in outcomes[key] if each.result]
     results, labels = [result for _, result in named], {id(result.settings): key for key, result in named}
 
     def label(run: RunSettings) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from .public import task
 
 FIRST_FRESH_SEED = 300
 """Lower seeds are for tuning."""
+MAZE = "curiogym/Maze-v0"
 
 
 class SparseReward(gym.Wrapper):
@@ -52,7 +53,7 @@ class Suite(NamedTuple):
 
 
 def _maze(**env_kwargs: Any) -> RunSettings:
-    return task("curiogym/Maze-v0", 150_000, env_kwargs=env_kwargs)
+    return task(MAZE, 150_000, env_kwargs=env_kwargs)
 
 
 def _pixel_maze(**env_kwargs: Any) -> RunSettings:

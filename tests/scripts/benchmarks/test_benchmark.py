@@ -86,6 +86,12 @@ def test_a_rival_stops_at_three_times_the_first_methods_env_steps(
     assert run_toy(tmp_path, monkeypatch, quick(steps=768, stop_when_solved=True, **changes), *flags) == cells
 
 
+def test_the_maze_is_not_reported_as_unsolved(tmp_path, monkeypatch):
+    maze = quick(env=suites.MAZE, env_kwargs={"max_episode_steps": 4})
+    assert run_toy(tmp_path, monkeypatch, maze, "--methods", "none") == []
+    assert "solve" not in (tmp_path / "room.md").read_text()
+
+
 def seeds_planned(suite, **flags):
     runs = exploration.plan(
         suites.SUITES[suite], exploration.Benchmark(suites=(suite,), methods=("none",), **flags)
