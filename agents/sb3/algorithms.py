@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3 import A2C, PPO, TD3, HerReplayBuffer
+from stable_baselines3 import A2C, DQN, PPO, TD3, HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
@@ -21,6 +21,7 @@ from ...curiosity.wrappers.stack import check_above
 from .. import replay
 from .adapters import adapt
 from .critics import ValueNormalization
+from .dqn import MlpQUpdate
 from .exploration_policy import ExplorationPolicy, start_blank
 from .mixins import (
     AnyImageLayout,
@@ -84,7 +85,7 @@ def _subclass(name: str, stock_policy: bool) -> type[BaseAlgorithm]:
     base = resolve_name(_entry(name)[0])
     mixins: list[type] = [EvalModeOutsideTraining, AnyImageLayout]
     if issubclass(base, OffPolicyAlgorithm):
-        mixins += [NoiseForAnyEnvs]
+        mixins += [NoiseForAnyEnvs, *[MlpQUpdate] * (base is DQN)]
     elif not stock_policy:
         mixins += [ShowsRollouts, *[TwoCritics] * (base is PPO), RewardsInTaskUnits]
         mixins += [ValueNormalization] * name.endswith("PPO")

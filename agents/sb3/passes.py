@@ -80,11 +80,11 @@ class MlpPasses(Passes):
 
     def forward(self, obs: Any) -> tuple[Array, Array]:
         inputs, self.nets = self.features(self._preprocess(obs)), self._weights()
-        self.activations = [_forward(layers, inputs) for layers in self.nets]
+        self.activations = [mlp_forward(layers, inputs) for layers in self.nets]
         return self.activations[0][-1].numpy(), self.activations[1][-1].numpy()
 
     def backward(self, *gradients: Array) -> None:
-        actor, critic = map(_backward, self.nets, self.activations, map(torch.from_numpy, gradients))
+        actor, critic = map(mlp_backward, self.nets, self.activations, map(torch.from_numpy, gradients))
         heads = zip(*(both.split(1) for both in critic.pop()), strict=True)
         for layer, pair in zip(
             [*self.actor, *self.critic, *self.heads], [*actor, *critic, *heads], strict=True
@@ -100,7 +100,7 @@ def _copy(layers: list[tuple[Tensor, Tensor]], width: int) -> tuple[tuple[Array,
     )
 
 
-def _forward(layers: list[tuple[Tensor, Tensor]], x: Tensor) -> list[Tensor]:
+def mlp_forward(layers: list[tuple[Tensor, Tensor]], x: Tensor) -> list[Tensor]:
     """Each layer's input, and the output. `x` may lack its last columns if they are 0."""
     activations = [x]
     for depth, (weight, bias) in enumerate(layers):
@@ -109,7 +109,7 @@ def _forward(layers: list[tuple[Tensor, Tensor]], x: Tensor) -> list[Tensor]:
     return activations
 
 
-def _backward(layers: list[tuple[Tensor, Tensor]], activations: list[Tensor], gradient: Tensor) -> list:
+def mlp_backward(layers: list[tuple[Tensor, Tensor]], activations: list[Tensor], gradient: Tensor) -> list:
     """The gradients of each layer's weight and bias."""
     found = []
     for depth in reversed(range(len(layers))):
@@ -121,3 +121,16 @@ def _backward(layers: list[tuple[Tensor, Tensor]], activations: list[Tensor], gr
         if depth:
             gradient = (gradient @ weight).mul_(x.sign())
     return found[::-1]
+
+
+def clip_and_step(optimizer: torch.optim.Optimizer, max_norm: float) -> None:
+    """`clip_grad_norm_` and a step. That function's checks cost more than its work on a small network."""
+    gradients = [
+        each.grad for group in optimizer.param_groups for each in group["params"] if each.grad is not None
+    ]
+    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))).item()
+    if not np.isfinite(norm):
+        raise ValueError("the agent's gradient is not finite; check the observations and rewards for NaN")
+    if norm > max_norm:
+        torch._foreach_mul_(gradients, max_norm / norm)
+    optimizer.step()

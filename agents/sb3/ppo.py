@@ -11,6 +11,7 @@ from ...curiosity.common.arrays import Array
 from ...curiosity.common.compiled import jit
 from .critics import standardized
 from .mixins import time_ordered
+from .passes import clip_and_step
 from .rollouts import TwoStreamRollouts
 
 
@@ -129,18 +130,11 @@ class TwoCritics(TwoStreamRollouts):
             yield from np.split(torch.randperm(size).numpy(), range(self.batch_size, size, self.batch_size))
 
     def _descend(self, d_log_probs: Array, d_values: Array) -> None:
-        optimizer = self.policy.optimizer
-        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-        for parameter in parameters:
-            parameter.grad = None
+        for group in self.policy.optimizer.param_groups:
+            for parameter in group["params"]:
+                parameter.grad = None
         self.passes.backward(self.sampler.backward(d_log_probs, -float(self.ent_coef)), d_values)
-        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))).item()
-        if not np.isfinite(norm):
-            raise ValueError("PPO's gradient is not finite; check the observations and rewards for NaN")
-        if norm > self.max_grad_norm:
-            torch._foreach_mul_(gradients, self.max_grad_norm / norm)
-        optimizer.step()
+        clip_and_step(self.policy.optimizer, self.max_grad_norm)
 
     def _record(self, history: Array, clips: dict[str, float]) -> None:
         """SB3's tags, with its KL of the last epoch and its loss of the last batch."""

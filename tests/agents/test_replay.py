@@ -141,3 +141,15 @@ def test_a_bonus_for_each_env_is_stored_or_refused():
 
 def test_without_a_bonus_it_is_a_plain_buffer():
     assert (sample(collect(Counter(reward=2), replay_buffer_class=RescoringReplayBuffer))[1] == 2).all()
+
+
+def test_reweighting_gives_old_bonuses_the_latest_weight_in_the_tasks_scale():
+    env = VecCuriosity(vec(Counter(reward=-4.0)), bonus=Const, normalize=False, warmup=0, decay_steps=46)
+    # The scale is 4, and the last of 24 steps is paid at half of it.
+    assert np.allclose(sample(collect(env, rescore=False))[1], (-4 + 2) / 4)
+
+
+def test_with_hindsight_the_default_weight_is_that_of_a_found_goal():
+    env = VecCuriosity(vec(Goal()), bonus=Const, normalize=False, warmup=0)
+    rewards = sample(collect(env, rescore=False, replay_buffer_class=HerReplayBuffer))[1]
+    assert np.unique(rewards.round(4)) == pytest.approx([-0.99, 0.01])
