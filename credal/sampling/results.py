@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 
 class ConvergenceWarning(UserWarning):
-    """A result rests on too few effective draws, or a budget ran out."""
+    """A result rests on too few effective draws or on a heavy tail, or a budget ran out."""
 
 
 @dataclass(frozen=True)
