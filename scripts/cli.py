@@ -21,6 +21,10 @@ COMMANDS = {
     "reproduce": ("benchmarks.reproduce.command", "Redo the CDRM paper's figures and tables"),
     "benchmark": ("benchmarks.exploration", "Compare the bonuses' exploration"),
     "benchmark credal": ("benchmarks.credal.command", "Measure the credal bounds' speed and accuracy"),
+    "benchmark regression": (
+        "benchmarks.regression.command",
+        "Compare CDRMRegressor with its peers on tables",
+    ),
     "benchmark speed": ("benchmarks.speed", "Time the bonuses and the wrappers"),
     "benchmark throughput": ("benchmarks.throughput", "Time PPO with the default bonus and without one"),
     "benchmark replay": ("benchmarks.replay", "Compare rescored and stored bonuses in replay"),

@@ -1,6 +1,6 @@
 """Kernel counts of where the data lie, in bounded memory and time."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -79,7 +79,7 @@ class Density(Stateful):
     GROWTH = 1.2
     DTYPE: type = np.float32
 
-    state_keys = ("size", "radius", "metric")
+    state_keys: ClassVar[tuple[str, ...]] = ("size", "radius", "metric")
 
     def __init__(self, width: int, capacity: int, floor: float = 0.0) -> None:
         self.floor = floor

@@ -16,11 +16,14 @@ from ..common.state import Stateful
 from .encoder import ImageEncoder, is_image
 from .langevin import contrastive_loss, plain_loss
 from .network import EnergyFunction, MembershipNetwork
-from .perceptron import Perceptron
+from .perceptron import Perceptron, PerceptronEnergy
 from .settings import CDRMSettings
 from .summary import Summary, moments
 
 MAX_JOINT_OUTPUTS = 4
+MIN_LOGIT = -10.0
+BORDER = 0.25
+"""Negatives lie up to this share of each input's range outside it."""
 
 
 class Head(Stateful, ABC):
@@ -52,8 +55,8 @@ class Head(Stateful, ABC):
         """A new network, from the sizes of x, the hidden layers and y."""
 
     @abstractmethod
-    def _loss(self, x: Tensor, y: Tensor) -> Tensor:
-        """The loss of a batch from `_split`."""
+    def _loss(self, x: Tensor, y: Tensor, prior: float) -> Tensor:
+        """The loss of a batch from `_split`. `prior` weighs a Dirichlet prior on a mixture's weights."""
 
     def _tensor(self, rows: Array) -> Tensor:
         return torch.from_numpy(self.data.standardize(rows)).to(self.settings.device)
@@ -74,8 +77,10 @@ class Head(Stateful, ABC):
     def train(self, fresh: Array, steps: int, rng: np.random.Generator, anneal: bool = False) -> None:
         """Takes gradient steps on batches that are half `fresh` rows and half remembered ones."""
         for step in range(steps):
-            loss = self._loss(*self._split(self.data.batch(fresh, self.settings.batch_size, rng)))
-            self.optimizer.learning_rate = self.settings.learning_rate * (1 - anneal * step / steps)
+            x, y = self._split(self.data.batch(fresh, self.settings.batch_size, rng))
+            left = 1 - anneal * step / steps
+            loss = self._loss(x, y, anneal * self.settings.weight_prior * left**2)
+            self.optimizer.learning_rate = self.settings.learning_rate * left
             self.optimizer.step([loss], max_norm=1.0)
 
     def energy(self, x: Array) -> EnergyFunction:
@@ -102,11 +107,22 @@ class PerceptronHead(Head):
     def _network(self, sizes: list[int], encoder: nn.Module | None, rng: np.random.Generator) -> nn.Module:
         return Perceptron(sizes, rng, encoder)
 
-    def _loss(self, x: Tensor, y: Tensor) -> Tensor:
-        return self._contrast(self.network(x), y)
+    def _loss(self, x: Tensor, y: Tensor, prior: float) -> Tensor:
+        if not self.settings.negative_inputs or self.network.encoder:
+            return self._contrast(self.network(x), y)
+        box = self._range()
+        border = BORDER * (box[1] - box[0])[self.data.inputs]
+        box[:, self.data.inputs] += torch.stack([-border, border])
+        # With nothing held fixed, whole rows are the candidates.
+        return self._contrast(
+            PerceptronEnergy(self.network.layers, x[:, :0], box), torch.cat([x.T[None], y], 1)
+        )
+
+    def _range(self) -> Tensor:
+        return self._tensor(np.array([self.data.low, self.data.high]))
 
     def train(self, fresh: Array, steps: int, rng: np.random.Generator, anneal: bool = False) -> None:
-        self.network.box.copy_(self._tensor(np.array([self.data.low, self.data.high]))[:, self.data.outputs])
+        self.network.box.copy_(self._range()[:, self.data.outputs])
         super().train(fresh, steps, rng, anneal)
 
 
@@ -122,12 +138,13 @@ class MixtureHead(Head):
             sizes, chosen.bumps, joint, chosen.min_width, chosen.autoregressive, rng, encoder
         )
 
-    def _loss(self, x: Tensor, y: Tensor) -> Tensor:
+    def _loss(self, x: Tensor, y: Tensor, prior: float) -> Tensor:
         chosen, groups = self.settings, None
         if chosen.nce and len(y) > chosen.max_groups:
             groups = torch.randperm(len(y), generator=self.generator)[: chosen.max_groups].to(y.device)
         mixture, mean = self.network.read(x, groups)
         loss = self._contrast(mixture, y if groups is None else y[groups])
+        loss = loss.sub(mixture.log_weight.mean(), alpha=prior) if prior else loss
         return loss.add(mse_loss(mean, y), alpha=chosen.mean_weight) if chosen.mean_weight else loss
 
     @cached_property
@@ -139,6 +156,21 @@ class MixtureHead(Head):
         """The mean and AU of each output in `y`'s units, and its peak phi."""
         units = self.data.mean, self.data.scale
         return moments(x, self.summary.encode(x, *units), *units, self.summary.network)
+
+    @torch.no_grad()
+    def components(self, x: Array) -> tuple[Array, Array, Array]:
+        """The weights, means and standard deviations of the components, `(n, bumps, k)`, in `y`'s units."""
+        mixture, outputs = self.network(self._tensor(x)), self.data.outputs
+        weight = by_query(mixture.log_weight.exp()[:, :, None].expand_as(mixture.centre))
+        mean, scale = self.data.mean[outputs], self.data.scale[outputs]
+        return weight, mean + scale * by_query(mixture.centre), scale * by_query(mixture.width)
+
+    @torch.no_grad()
+    def log_likelihood(self, rows: Array) -> Array:
+        """Of each `[x, y]` row, per output and up to a constant. A floor bounds what one row can cost."""
+        x, y = self._split(rows)
+        logit = self.network(x).logit(y[None])[0].div(self.network.group).clamp(min=MIN_LOGIT).mean(0)
+        return logit.cpu().numpy() - np.log(self.data.scale[self.data.outputs]).mean()
 
     def train(self, fresh: Array, steps: int, rng: np.random.Generator, anneal: bool = False) -> None:
         vars(self).pop("summary", None)

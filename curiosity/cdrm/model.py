@@ -14,10 +14,11 @@ from ..common.names import look_up
 from ..common.reservoir import TrainingSet
 from ..common.validation import Count, check
 from .density import Density, Metric
-from .early_stopping import safe_steps
+from .early_stopping import plan_fit
 from .encoder import is_image
 from .heads import MixtureHead, PerceptronHead, by_query
 from .langevin import find_modes
+from .preprocessing import Preprocessing
 from .settings import PRESETS, CDRMSettings
 from .support import GatedDensity
 from .uncertainty import ClosedForm, Equation5
@@ -45,14 +46,15 @@ class CDRM(BuiltInEstimator):
         **settings: Fields of `CDRMSettings`, which override the preset's.
 
     Attributes:
-        data: A sample of the rows seen, and their units.
+        preprocessing: Turns a user's rows into those that all the other parts see.
+        data: A sample of those rows, and their units.
         head: The network for phi: a Gaussian mixture, or the paper's perceptron.
         density: Kernel counts of the inputs, with or without a gate where the data end.
         rule: Turns those into EU and AU: in closed form, or by the paper's Equation 5.
         input_gain: Multiplies each standardised input.
     """
 
-    state_keys = ("data", "head", "density", "rule")
+    state_keys = ("preprocessing", "data", "head", "density", "rule")
 
     def __init__(self, seed: Seed = None, preset: str = "default", **settings: Any) -> None:
         super().__init__(seed)
@@ -63,6 +65,7 @@ class CDRM(BuiltInEstimator):
 
     def _build(self, x_size: int, y_size: int) -> None:
         chosen, x_shape = self.settings, self.x_shape or ()
+        self.preprocessing = Preprocessing(chosen.max_outliers)
         self.data = data = TrainingSet(x_size, y_size)
         self.head: Any = (PerceptronHead if chosen.head == "mlp" else MixtureHead)(
             x_shape, data, chosen, self.rng
@@ -81,17 +84,34 @@ class CDRM(BuiltInEstimator):
         self.rule.output_weights = outputs / outputs.sum()
 
     def _fit(self, x: Array, y: Array) -> None:
-        chosen = self.settings
-        steps = safe_steps(self._untrained_copy, x, y, chosen) if chosen.closed_form else chosen.fit_steps
+        x, y = self._preprocess(x, y)
+        steps = self.settings.fit_steps
+        if self.settings.closed_form:
+            plan = plan_fit(self._untrained_copy, x, y, self.settings, self._is_table, self.rng)
+            y, steps, self.preprocessing.trend = plan.outputs, plan.steps, plan.trend
+            if plan.trend.fitted:
+                self.head.network.ignore_inputs()
         self.train(self.remember(x, y), steps, anneal=True)
 
-    def _untrained_copy(self) -> "CDRM":
+    @property
+    def _is_table(self) -> bool:
+        return self.settings.gated and self.settings.closed_form and not is_image(self.x_shape or ())
+
+    def _preprocess(self, x: Array, y: Array) -> tuple[Array, Array]:
+        centres = self.density.rows[: self.density.size]
+        return self.preprocessing.admit(x, y, self.data, centres) if self._is_table else (x, y)
+
+    def _untrained_copy(self, for_residuals: bool) -> "CDRM":
         model = CDRM(deepcopy(self.rng), **self._arguments())
         model.start(self.x_shape or (), self.y_shape)
+        if for_residuals:
+            model.head.network.ignore_inputs()
         return model
 
     def _partial_fit(self, x: Array, y: Array) -> None:
-        self.train(self.remember(x, y), self.settings.stream_steps)
+        x, y = self._preprocess(x, y)
+        if len(x):
+            self.train(self.remember(x, y), self.settings.stream_steps)
 
     def remember(self, x: Array, y: Array) -> Array:
         """Adds rows to the memories, and returns them joined."""
@@ -113,7 +133,16 @@ class CDRM(BuiltInEstimator):
 
     @torch.no_grad()
     def _predict(self, x: Array) -> tuple[Array, Array, Array]:
-        return self.rule.predict(x)
+        x = self.preprocessing.x_warp(x)
+        prediction, epistemic, aleatoric = self.rule.predict(x)
+        if len(warped := self.preprocessing.y_warp.columns):
+            spread = self.preprocessing.moments(x, *self.head.components(x))[1]
+            aleatoric[:, warped] = np.where(np.isnan(aleatoric), np.nan, spread)[:, warped]
+        return self.preprocessing.decode(x, prediction[:, None])[:, 0], epistemic, aleatoric
+
+    def inputs(self, x: ArrayLike) -> list[Array]:
+        """Queries as the network and the density see them, in chunks."""
+        return [self.preprocessing.x_warp(chunk) for chunk in self._chunks(self._queries(x))]
 
     def _shaped(self, chunks: list[Array]) -> Array:
         return np.concatenate(chunks).reshape(-1, chunks[0].shape[1], *self.y_shape)
@@ -126,7 +155,10 @@ class CDRM(BuiltInEstimator):
         """
         queries = self._queries(x)
         rows = np.hstack([queries, self._pairs(x, y)[1].reshape(len(queries), -1)])
-        return np.concatenate([self.head.membership(chunk) for chunk in self._chunks(rows)])
+        pairs = (
+            self.preprocessing.encode(*np.hsplit(part, [queries.shape[1]])) for part in self._chunks(rows)
+        )
+        return np.concatenate([self.head.membership(np.hstack(pair)) for pair in pairs])
 
     @torch.no_grad()
     def sample(self, x: ArrayLike, count: int = 1, seed: Seed = None, extrapolate: bool = False) -> Array:
@@ -138,8 +170,9 @@ class CDRM(BuiltInEstimator):
             seed: For the draws. The model's own generator is left alone.
             extrapolate: Whether to draw the network's guess where there is no data. Needs `closed_form`.
         """
-        chunks, rng = self._chunks(self._queries(x)), np.random.default_rng(seed)
-        return self._shaped(list(self.rule.sample(chunks, check("count", count, Count), rng, extrapolate)))
+        chunks, rng = self.inputs(x), np.random.default_rng(seed)
+        drawn = self.rule.sample(chunks, check("count", count, Count), rng, extrapolate)
+        return self._shaped(list(map(self.preprocessing.decode, chunks, drawn)))
 
     @torch.no_grad()
     def valid_set(self, x: ArrayLike, count: int = 256) -> list[Array]:
@@ -147,17 +180,21 @@ class CDRM(BuiltInEstimator):
 
         They are the valid ones of `count` samples or, without `closed_form`, all that Algorithm 1 visits.
         """
-        chunks, count = self._chunks(self._queries(x)), check("count", count, Count)
-        return [y.reshape(-1, *self.y_shape) for chunk in chunks for y in self.rule.valid_sets(chunk, count)]
+        chunks, count = self.inputs(x), check("count", count, Count)
+        return [
+            np.unique(self.preprocessing.decode(row[None], y[None])[0], axis=0).reshape(-1, *self.y_shape)
+            for chunk in chunks
+            for row, y in zip(chunk, self.rule.valid_sets(chunk, count), strict=True)
+        ]
 
     @torch.no_grad()
     def modes(self, x: ArrayLike, min_weight: float = 0.02) -> Modes:
         """The separate peaks of the valid set of each row of `x`, of those with at least `min_weight`."""
         chosen, values, weights = self.settings, [], []
-        for chunk in self._chunks(self._queries(x)):
+        for chunk in self.inputs(x):
             peaks, shares = find_modes(self.head.energy(chunk), chosen.inference, chosen.alpha, chosen.bumps)
             shares, order = shares.sort(dim=0, descending=True, stable=True)
-            values.append(self.head.outputs(peaks.take_along_dim(order, 0)))
+            values.append(self.preprocessing.decode(chunk, self.head.outputs(peaks.take_along_dim(order, 0))))
             weights.append(by_query(shares))
             weights[-1][self.rule.lacks_data(chunk)] = 0
         value, weight = self._shaped(values), self._shaped(weights)

@@ -179,8 +179,8 @@ class Equation5(Rule):
         self, chunks: Iterable[Array], count: int, rng: np.random.Generator, extrapolate: bool
     ) -> Iterator[Array]:
         for x in chunks:
-            for valid in self.valid_sets(x, count):
-                yield rng.choice(valid if len(valid) else np.full((1, self.y_size), np.nan), (1, count))
+            sets = (y if len(y) else np.full((1, self.y_size), np.nan) for y in self.valid_sets(x, count))
+            yield np.array([rng.choice(valid, count) for valid in sets])
 
     def valid_sets(self, x: Array, count: int) -> Iterator[Array]:
         return (self._search(row).valid for row in x)

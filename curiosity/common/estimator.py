@@ -5,7 +5,7 @@ import json
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -39,9 +39,33 @@ class Estimate:
     aleatoric_per_output: Array
 
 
+def as_numbers(values: ArrayLike) -> Array:
+    """As float64, with dates and durations in days, and NaN for NaT and masked values."""
+    array: Any = np.ma.asarray(values)
+    if array.dtype.kind == "c":
+        raise ValueError("they are complex")
+    if array.dtype.kind in "mM":
+        array = (array - np.zeros((), array.dtype)) / np.timedelta64(1, "D")
+    return np.asarray(array.astype(np.float64, copy=False).filled(np.nan))
+
+
+def _column_names(table: Any) -> tuple[str, ...]:
+    return tuple(map(str, getattr(table, "columns", ())))
+
+
+def _in_order(name: str, table: Any, fitted: tuple[str, ...]) -> Any:
+    """`table`, with any named columns in the order that the model was fitted on."""
+    given = _column_names(table)
+    if not (given and fitted) or given == fitted:
+        return table
+    if sorted(given) != sorted(set(fitted)):
+        raise ValueError(f"{name} has the columns {given}, but the model was fitted on {fitted}")
+    return table[[table.columns[given.index(column)] for column in fitted]]
+
+
 def _checked(name: str, values: ArrayLike, shape: tuple[int, ...] | None) -> Array:
     try:
-        array = np.asarray(values, np.float64)
+        array = as_numbers(values)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.ndim == 0 or array.size == 0:
@@ -50,7 +74,9 @@ def _checked(name: str, values: ArrayLike, shape: tuple[int, ...] | None) -> Arr
         raise ValueError(f"{name} has rows of shape {array.shape[1:]}, but the model was fitted on {shape}")
     finite = np.isfinite(_flat(array)).all(axis=1)
     if not finite.all():
-        raise ValueError(f"{name} holds NaN or infinity, first in row {finite.argmin()}")
+        raise ValueError(
+            f"{name} holds NaN or infinity, first in row {finite.argmin()} (NaT and masked values are NaN)"
+        )
     return array
 
 
@@ -67,6 +93,9 @@ class Estimator(ABC):
     Args:
         seed: Fixes all randomness. With an integer, every `fit` starts from the same state.
     """
+
+    columns: Mapping[str, tuple[str, ...]] = {}
+    """The names of the columns of "x" and of "y", if it was fitted on data frames."""
 
     def __init__(self, seed: Seed = None) -> None:
         self.rng = np.random.default_rng(seed)
@@ -133,7 +162,10 @@ class Estimator(ABC):
     def _queries(self, x: ArrayLike) -> Array:
         if self.x_shape is None:
             raise RuntimeError(f"this {type(self).__name__} is not fitted: call fit or partial_fit first")
-        return _flat(_checked("x", x, self.x_shape))
+        return _flat(self._like_fitted("x", x, self.x_shape))
+
+    def _like_fitted(self, name: str, values: ArrayLike, shape: tuple[int, ...] | None) -> Array:
+        return _checked(name, _in_order(name, values, tuple(self.columns.get(name, ()))), shape)
 
     def _chunks(self, rows: Array) -> Iterator[Array]:
         size = self._chunk_size(rows.shape[1])
@@ -144,8 +176,8 @@ class Estimator(ABC):
         return min(1024, 2**22 // width + 1)
 
     def _pairs(self, x: ArrayLike, y: ArrayLike, afresh: bool = False) -> tuple[Array, Array]:
-        inputs = _checked("x", x, None if afresh else self.x_shape)
-        outputs = _checked("y", y, None if afresh else self.y_shape)
+        inputs = _checked("x", x, None) if afresh else self._like_fitted("x", x, self.x_shape)
+        outputs = _checked("y", y, None) if afresh else self._like_fitted("y", y, self.y_shape)
         if len(inputs) != len(outputs):
             raise ValueError(f"x has {len(inputs)} rows but y has {len(outputs)}")
         return inputs, outputs
@@ -154,6 +186,7 @@ class Estimator(ABC):
         inputs, outputs = self._pairs(x, y, afresh)
         if afresh:
             self.start(inputs.shape[1:], outputs.shape[1:])
+            self.columns = {"x": _column_names(x), "y": _column_names(y)}
         return _flat(inputs), _flat(outputs)
 
     @abstractmethod
@@ -177,12 +210,18 @@ class BuiltInEstimator(Estimator, Stateful):
     """One of our estimators. Its `state_keys` exist once it has been started."""
 
     def state_dict(self) -> dict[str, Any]:
-        always = {"seed": self.seed, "x_shape": self.x_shape, "y_shape": self.y_shape}
+        always = {
+            "seed": self.seed,
+            "x_shape": self.x_shape,
+            "y_shape": self.y_shape,
+            "columns": dict(self.columns),
+        }
         learned = {} if self.x_shape is None else super().state_dict()
         return {"class": type(self).__name__, "rng": state_of(self.rng), **always, **learned}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._prepare(state["x_shape"], state["y_shape"])
         self.seed, self.rng = state["seed"], restored(self.rng, state["rng"])
+        self.columns = dict(state["columns"])
         if self.x_shape is not None:
             super().load_state_dict(state)

@@ -164,14 +164,25 @@ def _density(old: Fields) -> Fields:
     return {"rows": old["rows"][: old["size"]], "cells": [points[:, -2:], boxes, sizes]}
 
 
+def _no_preprocessing() -> Fields:
+    empty = torch.zeros(0, dtype=torch.float64)
+    warp = {"columns": empty.long(), "centre": empty, "width": empty}
+    trend = dict.fromkeys(("x_units", "y_units", "bins", "points", "residuals", "kernel"), empty)
+    return {"x_warp": warp, "y_warp": warp, "trend": trend | {"weights": [empty] * 6}, "outliers": 0}
+
+
 def _cdrm(old: Fields) -> Fields:
     if old["x_shape"] is None:
         return {}
     density, kde = _fields(old["density"]), _fields(old["kde"])
+    data = _training_set(old)
+    limits = torch.stack([data["low"], data["high"]])[:, density["rows"].shape[1] :]
+    no_gaps = {"holes": torch.zeros(3, 0), "sparse": density["rows"][:0], "reaches": torch.zeros(0)}
     return {
-        "data": _training_set(old),
+        "preprocessing": _no_preprocessing() | {"limits": limits},
+        "data": data,
         "head": {key: old[key] for key in ("network", "optimizer", "generator", "losses")},
-        "density": density | _density(density) | _fields(old["support"]),
+        "density": density | _density(density) | _fields(old["support"]) | no_gaps,
         "rule": kde | {"output_weights": old["heeded"]},
     }
 
@@ -220,6 +231,7 @@ _UPGRADES: dict[str, Callable[[Fields], Fields]] = {
     "Density": _density,
     "EpisodicCounts": lambda old: {"rows": _filled(old["rows"], old["lengths"])},
     "EpisodicEmbeddings": lambda old: {"embeddings": _filled(old["trails"].mT, old["lengths"])},
+    "Estimator": lambda old: {"columns": {}},
     "NetworkFree": _update_times,
     "NoiseMask": _noise_mask,
     "Reservoir": _reservoir,

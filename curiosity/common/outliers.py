@@ -25,7 +25,7 @@ def _count_octaves(rows: Array, medians: Array, octaves: Array) -> None:
 
 
 @jit()
-def _limits(octaves: Array, n: int) -> Array:
+def _limits(octaves: Array, n: int, gap: int) -> Array:
     """For each column of `n` values, the distance beyond which lie its outliers."""
     limits = np.full(octaves.shape[1], np.inf)
     for d in range(len(limits)):
@@ -34,9 +34,16 @@ def _limits(octaves: Array, n: int) -> Array:
             beyond, empty = beyond + octaves[octave, d], (empty + 1) * (octaves[octave, d] == 0)
             if beyond > allowed:
                 break
-            if beyond and empty == GAP:
+            if beyond and empty == gap:
                 limits[d] = 2.0 ** (octave - 126)
     return limits
+
+
+def far_out(rows: Array, gap: int) -> Array:
+    """Which rows have a value that `gap` empty octaves part from the usual ones of its column."""
+    medians, octaves = np.median(rows, axis=0), np.zeros((256, rows.shape[1]), np.int32)
+    _count_octaves(rows, medians, octaves)
+    return (abs(rows - medians) > _limits(octaves, len(rows), gap)).any(1)
 
 
 def glitches(batch: Transitions, judged: Array | bool = True) -> Array:
@@ -45,7 +52,7 @@ def glitches(batch: Transitions, judged: Array | bool = True) -> Array:
     octaves = np.zeros((256, len(medians)), np.int32)
     for rows in batch.obs, batch.next_obs:
         _count_octaves(rows, medians, octaves)
-    limits = _limits(octaves, 2 * len(batch))
+    limits = _limits(octaves, 2 * len(batch), GAP)
     if not len(wild := np.flatnonzero((limits < np.inf) & judged)):
         return np.zeros(len(batch), bool)
     was, now = (abs(rows[:, wild] - medians[wild]) > limits[wild] for rows in (batch.obs, batch.next_obs))

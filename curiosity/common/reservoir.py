@@ -8,6 +8,8 @@ from .arrays import Array
 from .compiled import jit
 from .state import Stateful, state_of
 
+CLIP = 20.0
+
 
 @jit(fastmath=True, error_model="numpy")
 def standardize(rows: Array, mean: Array, scale: Array) -> Array:
@@ -15,7 +17,7 @@ def standardize(rows: Array, mean: Array, scale: Array) -> Array:
     out = np.empty(rows.shape, np.float32)
     for i in range(rows.shape[0]):
         for j in range(rows.shape[1]):
-            out[i, j] = min(max((rows[i, j] - mean[j]) / scale[j], -20.0), 20.0)
+            out[i, j] = min(max((rows[i, j] - mean[j]) / scale[j], -CLIP), CLIP)
     return out
 
 
@@ -99,9 +101,13 @@ class TrainingSet(Reservoir):
         self.mean, self.scale = np.zeros(x_size + y_size), np.ones(x_size + y_size)
         self.scaled_at = 0
 
+    def due(self, more: int = 0) -> bool:
+        """Whether it is time to measure the units, once `more` rows have been added."""
+        return self.seen + more >= self.RESCALE_GROWTH * self.scaled_at
+
     def rescale(self) -> bool:
         """Measures the units if it is time, and says whether it was. A constant column has scale 1."""
-        if self.seen < self.RESCALE_GROWTH * self.scaled_at:
+        if not self.due():
             return False
         self.scaled_at, (self.mean, spread, low, high) = self.seen, describe(self.kept)
         # A column that is rarely non-zero would be huge in standard deviations.
@@ -111,6 +117,10 @@ class TrainingSet(Reservoir):
     def standardize(self, rows: Array) -> Array:
         """Whole rows, or just their x, as float32 in these units."""
         return standardize(rows, self.mean, self.scale)
+
+    def clips(self, rows: Array) -> bool:
+        """Whether any value is too far out for these units."""
+        return bool(abs(self.standardize(rows)).max() == CLIP)
 
     def batch(self, fresh: Array, size: int, rng: np.random.Generator) -> Array:
         """Draws rows, half from `fresh` and half from the sample, so that a stream is not forgotten."""

@@ -105,10 +105,12 @@ def test_noise_in_a_small_data_set_is_not_memorised():
     rng = np.random.default_rng(0)
     x, queries = rng.normal(size=(2, 500, 6))
     y = x[:, 0] + rng.normal(0, 0.5, 500)
-    model = CDRM(0).fit(x, y)
-    assert np.nanmedian(model.predict(queries).aleatoric) == pytest.approx(0.5, rel=0.3)
-    model.train(np.c_[x, y], 500, anneal=True)
-    assert np.nanmedian(model.predict(queries).aleatoric) < 0.3
+    for settings in {}, {"cross_validate": False}:
+        assert np.nanmedian(CDRM(0, **settings).fit(x, y).predict(queries).aleatoric) == pytest.approx(
+            0.5, rel=0.2
+        )
+    unguarded = CDRM(0, fit_steps=500, safe_passes=1000).fit(x, y)
+    assert np.nanmedian(unguarded.predict(queries).aleatoric) < 0.3
 
 
 def test_loud_noise_in_a_small_region_is_not_taken_for_missing_data():
@@ -186,6 +188,8 @@ def test_the_encoder_knows_its_size(shape):
         ({"bumps": 0}, "bumps must be"),
         ({"learning_rate": np.nan}, "learning_rate must be"),
         ({"head": "mlp"}, "needs nce=False"),
+        ({"negative_inputs": True}, "needs head='mlp'"),
+        ({"cross_validate": True, "gated": False}, "cross_validate needs"),
         ({"negatives": Langevin(1, 0.5, 0)}, "noise above 0"),
         ({"inference": {"steps": 0, "step_size": 1, "noise": 0}}, "inference.steps must be"),
     ],

@@ -16,7 +16,9 @@ DATA = toy(rows=200)
 @pytest.fixture(scope="module")
 def model():
     chains = Langevin(samples=8, steps=2, step_size=0.1, noise=0.01)
-    model = CDRM(0, "paper", hidden=(32, 32), fit_steps=300, negatives=chains, inference=CHAINS)
+    model = CDRM(
+        0, "paper", hidden=(32, 32), fit_steps=300, negatives=chains, inference=CHAINS, negative_inputs=False
+    )
     return model.fit(DATA.x, DATA.y)
 
 
@@ -77,6 +79,13 @@ def test_the_loss_and_its_gradient(model):
 def test_it_learns_the_curve(model):
     assert model.predict([-0.7]).prediction == pytest.approx([np.sin(-0.7)], abs=0.1)
     assert model.modes([-0.7]).value[0, 0] == pytest.approx(np.sin(-0.7), abs=0.15)
+
+
+def test_negatives_that_move_x_empty_the_valid_set_where_there_is_no_data(model):
+    settings = vars(model.settings) | {"negative_inputs": True, "fit_steps": 500}
+    epistemic = CDRM(0, **settings).fit(DATA.x, DATA.y).predict([-0.7, 0.7, 0, 1.4]).epistemic
+    assert (epistemic == 1).tolist() == [False, False, True, True]
+    assert (model.predict([0, 1.4]).epistemic < 1).all()
 
 
 def test_an_empty_valid_set_means_no_data():

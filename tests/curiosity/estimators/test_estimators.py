@@ -1,6 +1,7 @@
 """One contract for every estimator, and the baselines against independent references."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy.spatial.distance import cdist
@@ -153,6 +154,9 @@ def test_each_learns_the_curve_and_where_the_noise_is(name):
     [
         ([[0, 1], [np.nan, 2]], [1, 2], "x holds NaN or infinity, first in row 1"),
         ([[0, 1], [1, 2]], [np.inf, 2], "y holds NaN or infinity, first in row 0"),
+        (np.ma.array([[0, 1], [1, 2]], mask=[[0, 0], [1, 0]]), [1, 2], "x holds NaN.*row 1.*masked"),
+        ([[0, 1], [1, 2]], np.array([1, "NaT"], "timedelta64[s]"), "y holds NaN.*row 1.*NaT"),
+        ([[0, 1], [1, 2]], [1, 2j], "complex"),
         ([], [], "at least one row"),
         ([[0, 1], [1]], [1, 2], "rectangular array of numbers"),
         ([["a", "b"]], [1], "rectangular array of numbers"),
@@ -165,6 +169,23 @@ def test_bad_data_are_named_and_cost_nothing(x, y, message):
         with pytest.raises(ValueError, match=message):
             learn(x, y)
     assert model.predict([[0, 0]]).prediction == pytest.approx([5])
+
+
+def test_the_columns_of_data_frames_are_matched_by_name(tmp_path):
+    x, y = (pd.DataFrame(part, columns=list("abc")[: part.shape[1]]) for part in rows())
+    NearestNeighbours().fit(x, y).save(tmp_path / "model.pt")
+    straight, swapped = (NearestNeighbours.load(tmp_path / "model.pt") for _ in range(2))
+    straight.partial_fit(x, y)
+    swapped.partial_fit(x[["b", "a"]], y[["c", "a", "b"]])
+    np.testing.assert_array_equal(answers(swapped, x[["b", "a"]]), answers(straight, x.to_numpy()))
+    with pytest.raises(ValueError, match=r"columns \('a', 'z'\), but the model was fitted on \('a', 'b'\)"):
+        straight.predict(x.rename(columns={"b": "z"}))
+
+
+def test_dates_mean_the_same_at_any_resolution():
+    days = np.arange("2020-01-01", "2020-03-01", dtype="datetime64[D]")
+    model = NearestNeighbours(neighbours=1).fit(days, np.arange(60))
+    assert model.predict(days[[7]].astype("datetime64[ns]")).prediction == pytest.approx([7], abs=1e-4)
 
 
 def test_bad_queries_and_settings_are_named():

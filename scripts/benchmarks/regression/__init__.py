@@ -1,0 +1,1 @@
+"""`curiogym benchmark regression`: calibrated regression on public tables, beside its peers."""
