@@ -31,7 +31,7 @@ def _sure_gain(scores: Array, baseline: Array) -> float:
     return float(gains.mean() - gains.std() / len(gains) ** 0.5)
 
 
-def _try_out(model: Any, x: Array, y: Array, folds: Array) -> tuple[int, Array]:
+def _try_out(model: Any, x: Array, y: Array, folds: Array, residuals: bool = False) -> tuple[int, Array]:
     """Trains a new `CDRM` on three quarters of the folds, until the others have long stopped gaining.
 
     Returns:
@@ -39,6 +39,8 @@ def _try_out(model: Any, x: Array, y: Array, folds: Array) -> tuple[int, Array]:
     """
     held, most = folds % 4 == 0, model.settings.fit_steps
     rows, held_rows = model.remember(x[~held], y[~held]), np.hstack([x, y])[held][:4096]
+    if residuals:
+        model.head.ignore_inputs()
     done, best, scores = 0, 0, {0: model.head.log_likelihood(held_rows)}
     while 2 * done < most and done <= 2 * best + 50:
         steps = min(max(5, done // 3), most // 2 + 1 - done)
@@ -51,7 +53,7 @@ def _try_out(model: Any, x: Array, y: Array, folds: Array) -> tuple[int, Array]:
 
 
 def plan_fit(
-    new_model: Callable[[bool], Any],
+    new_model: Callable[[], Any],
     x: Array,
     y: Array,
     settings: CDRMSettings,
@@ -61,7 +63,7 @@ def plan_fit(
     """All of `fit_steps` on `y` itself, unless the data are small or `settings` ask for a trend.
 
     Args:
-        new_model: Makes an untrained `CDRM`, for residuals or not.
+        new_model: Makes an untrained `CDRM`.
         x: The inputs.
         y: The outputs.
         settings: The model's.
@@ -73,10 +75,10 @@ def plan_fit(
     if not (len(x) > 1 if wanted else MIN_ROWS <= groups.max() + 1 < most):
         return Plan(y, steps, Trend())
     folds = assign_folds(groups, rng)
-    plain_steps, plain_scores = (0, np.zeros(0)) if wanted else _try_out(new_model(False), x, y, folds)
+    plain_steps, plain_scores = (0, np.zeros(0)) if wanted else _try_out(new_model(), x, y, folds)
     if wanted is not False:
         residuals = (trend := Trend()).fit(x, y, folds, steps // 2 + 1, rng)
-        steps, scores = _try_out(new_model(True), x, residuals, folds)
+        steps, scores = _try_out(new_model(), x, residuals, folds, residuals=True)
         if wanted or _sure_gain(plain_scores, scores) < MARGIN:
             return Plan(residuals, steps, trend)
     return Plan(y, plain_steps, Trend())

@@ -157,6 +157,10 @@ class MixtureHead(Head):
         units = self.data.mean, self.data.scale
         return moments(x, self.summary.encode(x, *units), *units, self.summary.network)
 
+    def ignore_inputs(self) -> None:
+        """Starts from one normal for all of `data`: the best first guess for residuals."""
+        self.network.ignore_inputs(self._tensor(self.data.kept)[:, self.data.outputs].std(0, correction=0))
+
     @torch.no_grad()
     def components(self, x: Array) -> tuple[Array, Array, Array]:
         """The weights, means and standard deviations of the components, `(n, bumps, k)`, in `y`'s units."""

@@ -89,9 +89,10 @@ class CDRM(BuiltInEstimator):
         if self.settings.closed_form:
             plan = plan_fit(self._untrained_copy, x, y, self.settings, self._is_table, self.rng)
             y, steps, self.preprocessing.trend = plan.outputs, plan.steps, plan.trend
-            if plan.trend.fitted:
-                self.head.network.ignore_inputs()
-        self.train(self.remember(x, y), steps, anneal=True)
+        rows = self.remember(x, y)
+        if self.preprocessing.trend.fitted:
+            self.head.ignore_inputs()
+        self.train(rows, steps, anneal=True)
 
     @property
     def _is_table(self) -> bool:
@@ -101,11 +102,9 @@ class CDRM(BuiltInEstimator):
         centres = self.density.rows[: self.density.size]
         return self.preprocessing.admit(x, y, self.data, centres) if self._is_table else (x, y)
 
-    def _untrained_copy(self, for_residuals: bool) -> "CDRM":
+    def _untrained_copy(self) -> "CDRM":
         model = CDRM(deepcopy(self.rng), **self._arguments())
         model.start(self.x_shape or (), self.y_shape)
-        if for_residuals:
-            model.head.network.ignore_inputs()
         return model
 
     def _partial_fit(self, x: Array, y: Array) -> None:

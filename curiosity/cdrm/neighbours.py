@@ -16,7 +16,12 @@ def nearest(points: Array, queries: Array, count: int) -> tuple[Array, Array]:
     """The distances and indices of the points nearest to each query, `(len(queries), count)` at most."""
     from sklearn.neighbors import NearestNeighbors  # slow to import, and no bonus needs it
 
-    return NearestNeighbors(n_neighbors=min(count, len(points))).fit(points).kneighbors(queries)
+    algorithm = "kd_tree" if points.shape[1] <= 6 else "brute"  # its own choice is too fond of trees
+    return (
+        NearestNeighbors(n_neighbors=min(count, len(points)), algorithm=algorithm)
+        .fit(points)
+        .kneighbors(queries)
+    )
 
 
 def row_labels(rows: Array) -> Array:

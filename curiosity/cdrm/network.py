@@ -151,13 +151,15 @@ class MembershipNetwork(nn.Module):
             self.skip_weight[-1] = -0.7  # the change of white noise, in its own standard deviations
 
     @torch.no_grad()
-    def ignore_inputs(self) -> None:
-        """Makes a new network all but the standard normal for every x: the best first guess for residuals."""
+    def ignore_inputs(self, spread: Tensor) -> None:
+        """Makes a new network all but a normal for every x, with this standard deviation for each output."""
         self.weights[-1].zero_()
         self.skip_weight.zero_()
         centres, log_widths, logits = self.biases[-1].view(3, len(self.skip_weight), -1)
         centres -= centres.mean(0)
         log_widths[:], logits[:] = (1 - centres.square().mean(0)).clamp(min=0.1).log() / 2, 0
+        centres *= spread
+        log_widths += spread.clamp(min=self.min_width).log()
 
     def layers(self) -> list[tuple[Tensor, Tensor]]:
         return list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))

@@ -148,8 +148,9 @@ class GatedDensity(Density):
 
     def distance(self, x: Array) -> Array:
         """How far each row of `x` lies past the gate, in standard deviations of the inputs."""
-        scale = self.data.scale[self.data.inputs]
+        mean, scale = self.data.mean[self.data.inputs], self.data.scale[self.data.inputs]
+        x = x.clip(mean - 1e6 * scale, mean + 1e6 * scale)  # squares must stay finite
         beyond = nearest(self.metric(self.rows[: self.size]), self.metric(x), 1)[0][:, 0] - self.reach
         beyond = np.minimum(beyond, (self._sparse_distances(x) - self.reaches).min(1, initial=np.inf))
-        unit = 1 / (np.linalg.norm(self.metric.matrix[0]) * scale[0])
+        unit = 1 / np.linalg.norm(self.metric.matrix[0] * scale[0])
         return np.maximum(unit * beyond, np.linalg.norm(self._excess(x) / scale, axis=1))

@@ -10,7 +10,7 @@ from ..common.arrays import Array
 from ..common.estimator import as_numbers
 
 MAX_CATEGORIES = 64
-"""Of one column. The rarest others share one."""
+"""Of one column. The others share one, with those seen once and any new ones."""
 
 
 def _numbers(column: Any) -> Array:
@@ -43,7 +43,12 @@ class ColumnEncoder:
             )
         if labels.size:
             self.one_hot = (
-                OneHotEncoder(handle_unknown="ignore", max_categories=MAX_CATEGORIES, sparse_output=False)
+                OneHotEncoder(
+                    handle_unknown="infrequent_if_exist",
+                    min_frequency=2,
+                    max_categories=MAX_CATEGORIES,
+                    sparse_output=False,
+                )
                 .set_output(transform="default")
                 .fit(labels)
             )

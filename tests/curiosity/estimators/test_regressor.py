@@ -60,8 +60,15 @@ def test_intervals_widen_where_there_is_no_data(model, change):
 
 def test_intervals_go_on_widening_with_distance(model):
     table = houses(1, 1)[0]
-    widths = [width(model, table.assign(size=size))[0] for size in (4.0, 6.0, 10.0, 100.0)]
+    widths = [width(model, table.assign(size=size))[0] for size in (4.0, 6.0, 10.0, 1e300)]
     assert (np.diff(widths) > 0).all()
+
+
+def test_new_values_of_an_identifier_are_no_surprise():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"id": [f"row {i}" for i in range(220)], "x": rng.normal(size=220)})
+    model = CDRMRegressor(200, random_state=0).fit(table[:200], table.x[:200] + rng.normal(0, 0.1, 200))
+    assert np.median(width(model, table[200:])) == pytest.approx(2 * 1.645 * 0.1, rel=0.4)
 
 
 def test_quantiles_density_and_mean_agree_under_a_warp():
