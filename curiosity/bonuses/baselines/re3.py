@@ -16,6 +16,9 @@ from ...transitions import Transitions
 from ..base import WindowBonus
 from ..episodic.neighbours import nearest
 
+CHUNK = 512
+"""The most rows that are embedded at once. A whole window of images would not fit the CPU's caches."""
+
 
 @jit()
 def _kth_distance(points: Array, columns: Array, size: int, k: int) -> Array:
@@ -55,7 +58,8 @@ class RE3(WindowBonus):
         if self.observations.count - self.scale.count >= min(self.scale.count / 4, self.memory):
             self.scale = deepcopy(self.observations)
             rows = np.arange(len(self.window))
-        self.columns[:, rows] = self.embed(self.window[rows].after).T
+        for chunk in np.array_split(rows, len(rows) // CHUNK + 1):
+            self.columns[:, chunk] = self.embed(self.window[chunk].after).T
         return rows
 
     def update(self, batch: Transitions) -> Mapping[str, float]:
