@@ -144,7 +144,7 @@ class MixtureHead(Head):
             groups = torch.randperm(len(y), generator=self.generator)[: chosen.max_groups].to(y.device)
         mixture, mean = self.network.read(x, groups)
         loss = self._contrast(mixture, y if groups is None else y[groups])
-        loss = loss.sub(mixture.log_weight.mean(), alpha=prior) if prior else loss
+        loss = loss.sub(mixture.log_weight.mean(), alpha=prior) if prior and chosen.nce else loss
         return loss.add(mse_loss(mean, y), alpha=chosen.mean_weight) if chosen.mean_weight else loss
 
     @cached_property

@@ -26,7 +26,7 @@ class CDRMSettings:
         autoregressive: Whether output d may depend directly on input d, as a change does on its feature.
         mean_weight: Of the squared error of the mixture's mean, added to the loss. Needs the mixture.
         weight_prior: Of a Dirichlet prior on the components' weights, which fades over `fit`. Without it, a
-            component that loses all its weight early gets no gradient, and never returns.
+            component that loses all its weight early gets no gradient, and never returns. Needs `nce`.
         fit_steps: The most steps of `fit`, over which the learning rate falls to 0. Small data get fewer.
         stream_steps: Gradient steps of each `partial_fit`.
         batch_size: Rows in a step.

@@ -18,7 +18,7 @@ TAIL = 5
 MIN_HOLE = 0.05
 """Of an input's range. Narrower gaps lie between any clustered values."""
 LEVEL_SPACING = 6
-"""In bandwidths, where the same inputs were measured again and again. So the kernel bridges no two."""
+"""In bandwidths, where a few inputs were measured again and again. So the kernel bridges no two."""
 
 
 def _gaps(points: Array) -> Array:
@@ -87,9 +87,8 @@ class GatedDensity(Density):
         metric = Metric.weighted(mean, mean, 1 / data.scale[data.inputs])
         points, repeats = np.unique(metric(x), axis=0, return_counts=True)
         first, third = _gaps(points)
-        at_levels = np.median(repeats) >= 2 and originals(x, data.kept[:, data.outputs]).max() + 1 >= 2 * len(
-            points
-        )
+        repeated = np.median(repeats) >= max(2, len(points) ** 0.5)
+        at_levels = repeated and originals(x, data.kept[:, data.outputs]).max() + 1 >= 2 * len(points)
         unit = float(np.median(first / (LEVEL_SPACING * self.kernel_width) if at_levels else third)) or 1.0
         metric.axes /= unit
         self.set_metric(metric)

@@ -60,7 +60,7 @@ def _cell(values: list[float]) -> str:
     mean = float(np.mean(values))
     if abs(mean) >= 1e6:
         return f"{mean:.0e}"
-    digits = 4 if abs(mean) <= 1 else 1 if abs(mean) < 100 else 0
+    digits = 4 if abs(mean) <= 1 else 2 if abs(mean) < 10 else 1 if abs(mean) < 100 else 0
     return f"{mean:.{digits}f}" + (f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else "")
 
 

@@ -147,6 +147,11 @@ def test_eu_rises_between_levels(levels, repeats):
     assert between > 1.5 * max(at_levels)
 
 
+def test_many_inputs_that_were_each_measured_twice_are_no_levels():
+    x = np.random.default_rng(0).uniform(-1, 1, 1000)
+    assert np.median(epistemic(np.tile(x, 2), GRID)) < 0.3
+
+
 def test_a_band_withheld_from_one_of_many_inputs_has_no_data():
     x, queries = np.random.default_rng(0).normal(size=(2, 3000, 8))
     refused = epistemic(x[abs(x[:, 5]) > 0.3], queries) == 1
