@@ -158,5 +158,7 @@ class TransitionBuffer:
         return {"rows": [torch.tensor(column) for column in self[: len(self)].columns], "added": self.added}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.added = state["added"]
-        self[: len(self)] = Transitions(*(column.numpy() for column in state["rows"]))
+        """Of more transitions than there is room for, the latest are kept."""
+        saved, self.added = Transitions(*(column.numpy() for column in state["rows"])), state["added"]
+        times = np.arange(self.added - len(self), self.added)
+        self[times % len(self.obs)] = saved[times % max(len(saved), 1)]

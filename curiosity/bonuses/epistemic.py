@@ -1,5 +1,6 @@
 """Any uncertainty estimator as a bonus."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -57,3 +58,11 @@ class EstimatorBonus(BuiltInBonus):
 
     def recall(self, history: Transitions) -> None:
         self.update(history)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"settings": json.dumps(self.settings, default=str, sort_keys=True)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state["settings"] not in (None, here := json.dumps(self.settings, default=str, sort_keys=True)):
+            raise ValueError(f"its estimator has the settings {state['settings']} where this has {here}")
+        super().load_state_dict(state)

@@ -13,9 +13,10 @@ from ..world_model import WorldModel
 from .bonus import Bonus, BuiltInBonus, Episodic
 
 
-def _history(problem: Problem, rows: int) -> TransitionBuffer:
-    """Room for `rows` transitions, or for as many as 64 MB of features hold."""
-    return TransitionBuffer(min(rows, 2**23 // problem.obs_size), problem.obs_size, problem.action_size)
+def _history(problem: Problem, rows: int, uses_pixels: bool) -> TransitionBuffer:
+    """Room for `rows` transitions, or for as many as 64 MB hold."""
+    row_bytes = 8 * problem.obs_size + (4 * problem.observations.images.detail_size if uses_pixels else 0)
+    return TransitionBuffer(min(rows, 2**26 // row_bytes), problem.obs_size, problem.action_size)
 
 
 class Masked(BuiltInBonus):
@@ -36,7 +37,7 @@ class Masked(BuiltInBonus):
         self.problem = problem
         self.bonus.setup(problem)
         self.world = WorldModel(problem)
-        self.history = _history(problem, self.MEMORY)
+        self.history = _history(problem, self.MEMORY, self.uses_pixels)
         # The world's mask drifts a little with each update, which a count would take for new states.
         self.mask = self.world.copy_mask()
         self.masked_at = 0
@@ -86,7 +87,7 @@ class MaskedEpisode(Stateful):
 
     def __init__(self, n_envs: int, memory: Episodic, owner: Masked) -> None:
         self.memory, self.owner, self.masked_at = memory, owner, owner.masked_at
-        self.history = _history(owner.problem, self.STEPS * n_envs)
+        self.history = _history(owner.problem, self.STEPS * n_envs, owner.uses_pixels)
         self.began = np.zeros(n_envs, np.int64)
 
     def visit(self, batch: Transitions) -> Array:

@@ -223,6 +223,17 @@ def _update_times(old: Fields) -> Fields:
     return {"mask_updated_at": old["reviewed_at"], "metric_updated_at": old["focused_at"]}
 
 
+def _episodic_covariance(old: Fields) -> Fields:
+    """Format 1 kept no embeddings, so each running episode counts as too long to be rebuilt from them."""
+    running, size = old["lengths"] > 0, old["inverses"].shape[1]
+    unused = torch.zeros(size * int(running.sum()), size, dtype=torch.float32)
+    return {
+        "lengths": old["lengths"] + size * running,
+        "inverses": old["inverses"][running],
+        "embeddings": unused,
+    }
+
+
 _UPGRADES: dict[str, Callable[[Fields], Fields]] = {
     "Baseline": _baseline,
     "CDRM": _cdrm,
@@ -230,8 +241,10 @@ _UPGRADES: dict[str, Callable[[Fields], Fields]] = {
     "Counts": lambda old: {"keys": _filled(old["keys"], old["lengths"])},
     "Density": _density,
     "EpisodicCounts": lambda old: {"rows": _filled(old["rows"], old["lengths"])},
+    "EpisodicCovariance": _episodic_covariance,
     "EpisodicEmbeddings": lambda old: {"embeddings": _filled(old["trails"].mT, old["lengths"])},
     "Estimator": lambda old: {"columns": {}},
+    "EstimatorBonus": lambda old: {"settings": None},
     "NetworkFree": _update_times,
     "NoiseMask": _noise_mask,
     "Reservoir": _reservoir,

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ...common.arrays import Array
 from ...common.compiled import jit
+from ...common.state import state_of
 from ...common.validation import Count, Positive
 from ..base import spread_biases
-from ..episodic.memory import EpisodicMemory
+from ..episodic.memory import EmbeddingMemory
 from .dynamics import InverseBonus
 
 
@@ -34,18 +36,34 @@ def _elliptical_bonus(points: Array, envs: Array, lengths: Array, inverses: Arra
     return bonuses
 
 
-class EpisodicCovariance(EpisodicMemory):
-    """The inverse covariance of each episode's embeddings."""
+class EpisodicCovariance(EmbeddingMemory):
+    """The inverse covariance of each episode's embeddings.
 
-    state_keys = ("inverses",)
+    An episode with fewer embeddings than they have dimensions is saved as those, which take less room.
+    """
 
     def __init__(self, n_envs: int, embed: Callable[[Array], Array], size: int, ridge: float) -> None:
-        super().__init__(n_envs)
-        self.embed, self.ridge = embed, ridge
+        super().__init__(n_envs, size, size)
+        self.embed, self.size, self.ridge = embed, size, ridge
         self.inverses = np.zeros((n_envs, size, size))
 
     def add(self, obs: Array, envs: Array) -> Array:
-        return _elliptical_bonus(self.embed(obs), envs, self.lengths, self.inverses, self.ridge)
+        self.store(points := self.embed(obs), envs)
+        return _elliptical_bonus(points, envs, self.lengths, self.inverses, self.ridge)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"inverses": state_of(self.inverses[self.lengths > self.size])}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.inverses[self.lengths > self.size] = state["inverses"].numpy()
+        for step in range(self.size):
+            envs = np.flatnonzero((step < self.lengths) & (self.lengths <= self.size))
+            points, lengths = (
+                np.ascontiguousarray(self.embeddings[envs, :, step]),
+                np.full_like(self.lengths, step),
+            )
+            _elliptical_bonus(points, envs, lengths, self.inverses, self.ridge)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -14,10 +14,12 @@ import torch
 from scripted import RAW, Const, Counter, Sampler, Tiring, digest, drive, learned, vec
 from stable_baselines3.common.env_util import make_vec_env
 from stored.cases import Grid
+from streams import rows
 from support import VECTOR, image
 
 from curiogym.curiosity import BONUSES, Bonus, VecCuriosity
 from curiogym.curiosity.common import attributes
+from curiogym.curiosity.transitions import TransitionBuffer
 
 QUICK = {"warmup": 8, "update_every": 16}
 
@@ -289,11 +291,13 @@ def test_mask_settings_hold_at_once_and_from_then_on(saved, given, masked, path)
     assert env.curiosity.bonus.world.masked[2] == masked
 
 
-@pytest.mark.parametrize("bonus", ["cdrm", "ngu", "ride", "re3"])
+@pytest.mark.parametrize("bonus", ["cdrm", "ngu", "ride", "re3", "e3b", "etd"])
 def test_a_checkpoint_holds_what_was_learned_and_no_empty_room(bonus, path):
     """1,024 transitions of CartPole are 40 kB. The room that is kept for 512 envs is 8 MB or more."""
+    cartpoles(4, steps=256, bonus=bonus, update_every=512).curiosity.save(path)
+    few = path.stat().st_size
     cartpoles(512, steps=2, bonus=bonus).curiosity.save(path)
-    assert path.stat().st_size < 700_000
+    assert path.stat().st_size < few + 1_500_000
 
 
 @pytest.mark.parametrize("bonus", ["cdrm", "ngu + ride", "e3b * re3"])
@@ -309,3 +313,17 @@ def test_a_missing_key_is_an_error_and_no_silent_default(path):
     torch.save(saved, path)
     with pytest.raises(ValueError, match="steps"):
         env.curiosity.load(path)
+
+
+def test_an_estimators_settings_are_not_dropped_in_silence(path):
+    cartpoles(bonus="estimator", bonus_kwargs={"stream_steps": 3}).curiosity.save(path)
+    with pytest.raises(ValueError, match="stream_steps"):
+        cartpoles(bonus="estimator").curiosity.load(path)
+
+
+def test_a_smaller_buffer_loads_the_latest_transitions():
+    large, small = TransitionBuffer(5, 1, 2), TransitionBuffer(3, 1, 2)
+    for step in range(7):
+        large.add(rows([step], [step + 1]))
+    small.load_state_dict(large.state_dict())
+    assert small.latest(3).obs.ravel().tolist() == [4, 5, 6]
