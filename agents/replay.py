@@ -128,8 +128,10 @@ class CuriousHerReplayBuffer(RescoringReplayBuffer, HerReplayBuffer):
 
     def bonus(self, steps: Array, envs: Array) -> Array:
         """Relabelled samples reach their goals from the start, so `reweight` gives a found goal's weight."""
-        most, bonuses = self.scale / HORIZON, super().bonus(steps, envs)
-        return bonuses * most / self.weight if self.reweight and self.weight > most else bonuses
+        bonuses = super().bonus(steps, envs)
+        if self.reweight and self.weight > (most := self.scale / HORIZON):
+            return bonuses * most / self.weight
+        return bonuses
 
     def _get_virtual_samples(self, steps: Array, envs: Array, env: VecNormalize | None = None) -> Any:
         task_weight = self.curiosity.settings.task_weight if self.curiosity else 1.0
