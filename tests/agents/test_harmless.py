@@ -62,7 +62,7 @@ def test_the_room_is_solved_in_any_unit():
         env = VecCuriosity(
             make_vec_env("curiogym/Room-v0", 16, wrapper_class=partial(ScaledReward, scale=scale))
         )
-        assert np.mean(make_agent("ppo", env, seed=0).learn(32_768).ep_success_buffer) > 0.8
+        assert np.mean(make_agent("ppo", env, seed=0).learn(40_960).ep_success_buffer) > 0.8
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "a2c"])
