@@ -14,7 +14,6 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from ..curiosity import Curiosity
 from ..curiosity.common.arrays import Array
 from ..curiosity.common.handle import Handle
-from ..curiosity.core.baseline import HORIZON
 from ..curiosity.transitions import TransitionBuffer
 from ..curiosity.wrappers.info import HANDLE
 
@@ -125,13 +124,6 @@ class RescoringNStepReplayBuffer(RescoringReplayBuffer, NStepReplayBuffer):
 
 class CuriousHerReplayBuffer(RescoringReplayBuffer, HerReplayBuffer):
     """Hindsight replay in which relabelled samples carry the bonus and `task_weight` too."""
-
-    def bonus(self, steps: Array, envs: Array) -> Array:
-        """Relabelled samples reach their goals from the start, so `reweight` gives a found goal's weight."""
-        bonuses = super().bonus(steps, envs)
-        if self.reweight and self.weight > (most := self.scale / HORIZON):
-            return bonuses * most / self.weight
-        return bonuses
 
     def _get_virtual_samples(self, steps: Array, envs: Array, env: VecNormalize | None = None) -> Any:
         task_weight = self.curiosity.settings.task_weight if self.curiosity else 1.0

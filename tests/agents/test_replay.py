@@ -149,7 +149,7 @@ def test_reweighting_gives_old_bonuses_the_latest_weight_in_the_tasks_scale():
     assert np.allclose(sample(collect(env, rescore=False))[1], (-4 + 2) / 4)
 
 
-def test_with_hindsight_the_default_weight_is_that_of_a_found_goal():
-    env = VecCuriosity(vec(Goal()), bonus=Const, normalize=False, warmup=0)
+def test_relabelled_samples_are_reweighted_too():
+    env = VecCuriosity(vec(Goal()), bonus=Const, normalize=False, warmup=0, decay_steps=46)
     rewards = sample(collect(env, rescore=False, replay_buffer_class=HerReplayBuffer))[1]
-    assert np.unique(rewards.round(4)) == pytest.approx([-0.99, 0.01])
+    assert np.unique(rewards.round(4)) == pytest.approx([-0.5, 0.5])
