@@ -24,7 +24,7 @@ class MlpQUpdate(OffPolicyAlgorithm):
         if not (
             plain and net.activation_fn is nn.ReLU and all(each.requires_grad for each in net.parameters())
         ):
-            return super().train(gradient_steps, batch_size)  # type: ignore[safe-super]
+            return super().train(gradient_steps, batch_size)
         self.policy.set_training_mode(True)
         self._update_learning_rate(self.policy.optimizer)
         losses = [self._descend(batch_size) for _ in range(gradient_steps)]
