@@ -28,7 +28,7 @@ def record_bonus(folder, task, steps, settings):
     return {
         "steps": curiosity.steps,
         "weight": curiosity.weight,
-        "masked": [] if world is None else world.mask.masked.copy(),
+        "masked": [] if world is None else world.masked.copy(),
         "scores": curiosity.bonus.score(cases.probe(curiosity)),
         "later_rewards": cases.play(env, steps, steps + LATER_STEPS),
     }
@@ -65,15 +65,15 @@ RUNS = {
     "on-policy": RunSettings(
         "curiogym/Room-v0",
         env_kwargs={"tv": "static"},
-        wrappers=("curiogym.scripts.suites:ScaledReward(2.0)",),
+        wrappers=("curiogym.scripts.benchmarks.suites:ScaledReward(2.0)",),
         algorithm_kwargs={"policy_kwargs": {"net_arch": [8]}},
         normalize_observations=True,
         steps=4096,
     ),
     "off-policy": RunSettings(
         "MountainCar-v0",
-        wrappers=("curiogym.scripts.suites:SparseReward",),
-        bonus="curiogym.scripts.control:NoEpisodic",
+        wrappers=("curiogym.scripts.benchmarks.suites:SparseReward",),
+        bonus="curiogym.scripts.benchmarks.control:NoEpisodic",
         algorithm="dqn",
         algorithm_kwargs={"policy_kwargs": {"net_arch": [8]}, "buffer_size": 2000, "rescore": True},
         n_envs=4,
