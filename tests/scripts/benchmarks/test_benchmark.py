@@ -134,7 +134,7 @@ def test_the_random_baseline_acts_uniformly_and_never_learns():
 def test_each_ablation_changes_the_reward(method):
     def rewards(name):
         run = Run(replace(with_method(suites.ROOM, name), algorithm_kwargs={"n_steps": 32, "n_epochs": 1}))
-        return run.model.learn(512).rollout_buffer.rewards
+        return run.model.learn(512).bonus_rollout.rewards
 
     assert not np.allclose(rewards(method), rewards("cdrm"), atol=1e-6)
 
