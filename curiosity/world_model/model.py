@@ -94,8 +94,12 @@ class WorldModel(Stateful):
         """A new episodic memory that counts states as EU does, at this share of its bandwidth."""
         return EpisodicCounts(n_envs, capacity, bandwidth, self.cdrm.density, self._reached)
 
+    def hide_noise(self, obs: Array) -> Array:
+        """`obs` with the noise held still."""
+        return self.mask.apply(obs)
+
     def copy_mask(self) -> NoiseMask:
-        """The mask as it stands. Its `apply` holds the noise still."""
+        """The mask as it stands. Its `apply` goes on doing what `hide_noise` does now."""
         return deepcopy(self.mask)
 
     @property

@@ -29,4 +29,4 @@ class RivalMask:
     def apply(self, features: torch.Tensor) -> torch.Tensor:
         """`features` `(..., obs_size)` without their noise."""
         rows = features.flatten(0, -2).cpu().numpy()
-        return features.new_tensor(self.world.mask.apply(rows)).view_as(features)
+        return features.new_tensor(self.world.hide_noise(rows)).view_as(features)
