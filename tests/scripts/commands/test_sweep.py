@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -111,7 +112,11 @@ def test_a_stopped_sweep_leaves_no_worker_and_no_files(tmp_path, number, status)
     flags = "--env toy_tasks:Script-v0 --bonus none --callbacks toy_tasks:Mark --workers 1 --steps 1e6"
     command = [sys.executable, "-m", "curiogym.scripts.cli", "sweep", *flags.split()]
     env = os.environ | {"TMPDIR": str(temporary)}
-    with subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE) as process:
+    # A background job passes an ignored SIGINT on to its children.
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, preexec_fn=as_in_a_terminal
+    ) as process:
         while not any(tmp_path.glob("*.worker")):
             assert process.poll() is None
             time.sleep(0.1)
